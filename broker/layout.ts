@@ -1,0 +1,112 @@
+import { JetStreamApiCodes, JetStreamApiError, type StreamConfig } from "@nats-io/jetstream";
+import { nanos } from "@nats-io/transport-node";
+import { parseInput, ReachError } from "../protocol/errors.js";
+import { type Settings, type SettingsText, settingsSchema } from "../protocol/settings.js";
+import { subjects } from "../protocol/subjects.js";
+import type { Broker } from "./connection.js";
+
+export const INDEX_BUCKET = "REACH_INDEX";
+export const BLOB_BUCKET = "REACH_BLOBS";
+export const INDEX_STREAM = `KV_${INDEX_BUCKET}`;
+export const BLOB_STREAM = `OBJ_${BLOB_BUCKET}`;
+export const TASK_STREAM = "REACH_TASKS";
+export const INBOX_STREAM = "REACH_INBOX";
+export const DESCENDANTS_STREAM = "REACH_DESCENDANTS";
+export const SPEND_STREAM = "REACH_SPEND";
+export const TRACE_STREAM = "REACH_TRACES";
+export const USAGE_STREAM = "REACH_USAGE";
+
+/** Durable consumers that every sidecar may pull from. */
+export const CHORE_CONSUMER = "chores";
+export const INBOX_CONSUMER = "inbox";
+
+const DAY = 86_400_000;
+
+type StreamDefinition = Partial<StreamConfig> & { name: string };
+
+function streams(settings: Settings, settingsText: SettingsText): StreamDefinition[] {
+  const bucket = { allow_direct: true, allow_rollup_hdrs: true, discard: "new" } as const;
+  const counters = { allow_msg_counter: true, max_msgs_per_subject: 1 };
+  return [
+    {
+      name: INDEX_STREAM,
+      subjects: [`$KV.${INDEX_BUCKET}.>`],
+      ...bucket,
+      deny_delete: true,
+      max_msgs_per_subject: 1,
+      republish: { src: `$KV.${INDEX_BUCKET}.>`, dest: subjects.index(">") },
+    },
+    {
+      // No limit on size, count or age: a full stream would evict accepted work.
+      name: TASK_STREAM,
+      subjects: [subjects.task("*"), subjects.run("*"), subjects.queue("*", "*"), subjects.timer("*"), subjects.chore],
+      allow_atomic: true,
+      allow_msg_schedules: true,
+      allow_direct: true,
+      max_consumers: 100_000,
+      republish: { src: "reach.>", dest: subjects.bell("reach.>"), headers_only: true },
+      metadata: { settings: JSON.stringify(settingsText) },
+    },
+    {
+      name: INBOX_STREAM,
+      subjects: [subjects.public("submit", ">"), subjects.client("*", "submit", ">")],
+      // Message ids are stream-wide, so with a real window one client could suppress another's submission.
+      duplicate_window: nanos(100),
+    },
+    { name: BLOB_STREAM, subjects: [`$O.${BLOB_BUCKET}.C.>`, `$O.${BLOB_BUCKET}.M.>`], ...bucket },
+    {
+      name: DESCENDANTS_STREAM,
+      subjects: [subjects.descendants("*")],
+      ...counters,
+      storage: "memory",
+      max_age: nanos(DAY),
+      max_msgs: 200_000,
+    },
+    { name: SPEND_STREAM, subjects: [subjects.spend("*", "*")], ...counters, max_age: nanos(366 * DAY) },
+    {
+      // Journeys of calls can be lost without harm, so they do not wait for fsync. That needs a single replica.
+      name: TRACE_STREAM,
+      subjects: [subjects.trace("*")],
+      persist_mode: "async",
+      num_replicas: 1,
+      allow_direct: true,
+      max_age: nanos(settings.retention),
+      max_bytes: 256 * 1024 * 1024,
+    },
+    { name: USAGE_STREAM, subjects: [subjects.usage], allow_direct: true, max_age: nanos(settings.retention) },
+  ];
+}
+
+const parseSettings = (text: unknown): Settings => parseInput(settingsSchema, text, "The mesh settings");
+
+async function storedSettings(broker: Broker): Promise<SettingsText | undefined> {
+  const info = await broker.jsm.streams.info(TASK_STREAM).catch((error: unknown) => {
+    if (error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound) return undefined;
+    throw error;
+  });
+  return info && JSON.parse(info.config.metadata?.settings ?? "{}");
+}
+
+/** Creates or updates every stream and bucket. Settings that `changes` leaves out keep their stored values. */
+export async function provision(broker: Broker, changes: SettingsText = {}): Promise<Settings> {
+  const text = { ...(await storedSettings(broker)), ...changes };
+  const settings = parseSettings(text);
+  const existing = new Set(await broker.jsm.streams.names().next());
+  for (const definition of streams(settings, text)) {
+    const config = { num_replicas: settings.replicas, ...definition };
+    await (existing.has(config.name) ? broker.jsm.streams.update(config.name, config) : broker.jsm.streams.add(config));
+  }
+  const shared = { ack_policy: "explicit", ack_wait: nanos(settings.lease), max_waiting: 100_000 } as const;
+  const { consumers } = broker.jsm;
+  const createOrUpdate = { action: "" } as Parameters<typeof consumers.add>[2];
+  const chores = { ...shared, durable_name: CHORE_CONSUMER, filter_subject: subjects.chore, max_ack_pending: 100_000 };
+  await consumers.add(TASK_STREAM, chores, createOrUpdate);
+  await consumers.add(INBOX_STREAM, { ...shared, durable_name: INBOX_CONSUMER }, createOrUpdate);
+  return settings;
+}
+
+export async function readSettings(broker: Broker): Promise<Settings> {
+  const text = await storedSettings(broker);
+  if (text) return parseSettings(text);
+  throw new ReachError("SETUP", "This broker holds no mesh yet. Run `agent-reach registry` against it once.");
+}

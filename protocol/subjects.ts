@@ -1,0 +1,83 @@
+import { instanceOf, serviceOf } from "./names.js";
+
+/** One run of one process. Each start has a new incarnation. */
+export interface Member {
+  agent_id: string;
+  incarnation: string;
+}
+
+const percentEncode = (text: string): string =>
+  Array.from(Buffer.from(text), (byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`).join("");
+
+/** Any text as one subject token. Colons and Chinese stay readable. */
+export const toToken = (text: string): string => text.replace(/[\s\p{Cc}.*>%]/gu, percentEncode);
+
+/** A tag as a subject's tail: its dots stay, unless they would make an empty token. */
+export const tagToSubject = (tag: string): string => tag.replace(/[\s\p{Cc}*>%]|^\.|\.$|\.(?=\.)/gu, percentEncode);
+
+/** Reverses `toToken` and `tagToSubject`. A percent sign that starts no escape is kept. */
+export const fromSubject = (text: string): string =>
+  text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+
+/** Two tokens, `<type:domain>.<instance>`. Credentials are issued for a principal, whose instance may be `*`. */
+export const principalOf = (agentId: string): string =>
+  `${toToken(serviceOf(agentId))}.${toToken(instanceOf(agentId))}`;
+
+/** Three tokens: the principal and the incarnation. */
+export const addressOf = (member: Member): string => `${principalOf(member.agent_id)}.${member.incarnation}`;
+
+/** Subjects that a member sends to end in its address. The broker checks it against the credentials. */
+export function senderOf(subject: string): Member {
+  const [service = "", instance = "", incarnation = ""] = subject.split(".").slice(-3);
+  return { agent_id: `${fromSubject(service)}:${fromSubject(instance)}`, incarnation };
+}
+
+export const ANY_ADDRESS = "*.*.*";
+
+/** Every subject in use. `from` and `to` are addresses. Pass wildcards to subscribe or to grant. */
+export const subjects = {
+  /** Prefix of a member's reply subjects. */
+  inbox: (principal: string) => `_INBOX.${principal}`,
+
+  /** Frames between two sidecars. */
+  peer: (to: string, from: string) => `reach.peer.${to}.${from}`,
+  /** Requests to whichever incarnations of an agent are alive, answered by their keepers. */
+  keeper: (principal: string, from: string) => `reach.keeper.${principal}.${from}`,
+  /** Requests that a sidecar passes on to its agent as `query_task`. */
+  query: (principal: string, from: string) => `reach.query.${principal}.${from}`,
+  /** Answered by the members of a pool that are taking work. */
+  pool: (pool: string, from: string) => `reach.pool.${pool}.${from}`,
+  /** To every sidecar: `announce`, `discover`, `backlog` and the like. */
+  gossip: (topic: string, from: string) => `reach.gossip.${topic}.${from}`,
+
+  /** To the registry: `register`, `heartbeat`, `leave` and the like. */
+  registry: (verb: string, from: string) => `reach.registry.${verb}.${from}`,
+  /** To the registry, from operators and gateways only. */
+  admin: (verb: string, from: string) => `reach.admin.${verb}.${from}`,
+  /** From the registry only: its heartbeat and its requests to sidecars. */
+  pulse: (topic: string) => `reach.pulse.${topic}`,
+  /** The index bucket's republished changes. */
+  index: (key: string) => `reach.index.${key}`,
+
+  task: (id: string) => `reach.task.${id}`,
+  run: (id: string) => `reach.run.${id}`,
+  /** `level` is the priority, with the prefix `n` for nested work. */
+  queue: (pool: string, level: string) => `reach.queue.${pool}.${level}`,
+  chore: "reach.chore",
+  timer: (name: string) => `reach.timer.${name}`,
+  /** Where the task stream announces that it stored a message on `subject`. */
+  bell: (subject: string) => `reach.bell.${subject.slice("reach.".length)}`,
+  /** Counters for one delegation tree. */
+  descendants: (root: string) => `reach.descendants.${root}`,
+  spend: (root: string, unit: string) => `reach.spend.${root}.${unit}`,
+  trace: (traceId: string) => `reach.trace.${traceId}`,
+  usage: "reach.usage",
+  event: (topic: string) => `reach.event.${topic}`,
+
+  /** The public subjects, as operators and plain clients write them. */
+  public: (verb: PublicVerb, tail: string) => `reach.${verb}.${tail}`,
+  /** Where the broker delivers a plain client's use of them, naming the client. */
+  client: (name: string, verb: PublicVerb, tail: string) => `reach.client.${name}.${verb}.${tail}`,
+} as const;
+
+export type PublicVerb = "call" | "submit" | "result";
