@@ -1,4 +1,7 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { MeshRole } from "../protocol/names.js";
+import { randomId } from "./random-id.js";
 
 /** Where the mesh is. What is left out comes from NATS_URL, NATS_CREDS and REACH_DIR. */
 export interface MeshLocation {
@@ -24,6 +27,10 @@ export interface Ticket {
 }
 
 export async function obtainTicket(location: MeshLocation, applicant: Applicant): Promise<Ticket> {
-  const id = "agentId" in applicant ? applicant.agentId : `${applicant.role}:mesh:${process.pid}`;
-  return { id, servers: [location.natsUrl ?? process.env.NATS_URL ?? "127.0.0.1:4222"] };
+  const wanted = "agentId" in applicant ? applicant.agentId : `${applicant.role}:mesh:*`;
+  const id = wanted.replace(/\*$/, randomId(8));
+  const url = location.natsUrl ?? (location.dir ? undefined : process.env.NATS_URL);
+  if (url) return { id, servers: [url] };
+  const dir = location.dir ?? process.env.REACH_DIR ?? ".agent-reach";
+  return { id, servers: JSON.parse(readFileSync(join(dir, "broker.json"), "utf8")).servers };
 }

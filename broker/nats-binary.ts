@@ -1,0 +1,40 @@
+import { execFile } from "node:child_process";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { ReachError } from "../protocol/errors.js";
+import { isRecentEnough, tooOld } from "./nats-version.js";
+
+const run = promisify(execFile);
+
+export const BINARY_NAME = process.platform === "win32" ? "nats-server.exe" : "nats-server";
+
+async function versionOf(binary: string): Promise<string | undefined> {
+  const output = await run(binary, ["--version"], { timeout: 20_000 }).catch(() => undefined);
+  return output?.stdout.match(/^nats-server:? v?(\d+\.\d+\.\d+)/)?.[1];
+}
+
+/** Throws unless `binary` is a nats-server that a mesh can run on. `what` names it in the error. */
+export async function checkBinary(binary: string, what: string): Promise<void> {
+  const version = await versionOf(binary);
+  if (version === undefined) {
+    throw new ReachError("SETUP", `${what} is missing or does not run. Set NATS_SERVER to a nats-server program.`);
+  }
+  if (!isRecentEnough(version)) throw tooOld(what, version);
+}
+
+/** NATS_SERVER, else a recent enough one on PATH or in the cache, else one that it fetches into the cache. */
+export async function findNatsServer(say = (line: string) => console.error(line)): Promise<string> {
+  const { NATS_SERVER, XDG_CACHE_HOME } = process.env;
+  if (NATS_SERVER) {
+    await checkBinary(NATS_SERVER, `NATS_SERVER (${NATS_SERVER})`);
+    return NATS_SERVER;
+  }
+  const cached = join(XDG_CACHE_HOME || join(homedir(), ".cache"), "agent-reach", BINARY_NAME);
+  for (const binary of [BINARY_NAME, cached]) {
+    if (isRecentEnough((await versionOf(binary)) ?? "0")) return binary;
+  }
+  const { fetchNatsServer } = await import("./nats-fetch.js");
+  await fetchNatsServer(cached, say);
+  return cached;
+}

@@ -1,0 +1,40 @@
+import { stripVTControlCharacters } from "node:util";
+import { stringify } from "csv-stringify/sync";
+import stringWidth from "string-width";
+import { stringifyJson } from "../protocol/json.js";
+
+export type Cell = string | number | bigint | boolean | null | undefined;
+
+/** Text on one line, without the characters that steer a terminal or reorder what it shows. */
+export const plain = (text: string): string =>
+  stripVTControlCharacters(text).replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]+/gu, " ");
+
+export function formatTable(header: string[], rows: Cell[][]): string {
+  const lines = [header, ...rows].map((row) =>
+    header.map((_, column) => {
+      const text = plain(String(row[column] ?? "-"));
+      return { text, width: stringWidth(text) };
+    }),
+  );
+  const widths = header.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]?.width ?? 0), 0));
+  const padded = lines.map((line) => line.map((cell, at) => cell.text + " ".repeat((widths[at] ?? 0) - cell.width)));
+  return padded.map((line) => line.join("  ").trimEnd()).join("\n");
+}
+
+/** A spreadsheet shows every text cell as it is: none runs as a formula, and the BOM marks the file as UTF-8. */
+export const formatCsv = (header: string[], rows: Cell[][]): string =>
+  stringify([header, ...rows], { bom: true, escape_formulas: true, cast: { boolean: String } });
+
+export const printTable = (header: string[], rows: Cell[][]): void => console.log(formatTable(header, rows));
+
+export const printCsv = (header: string[], rows: Cell[][]): void => void process.stdout.write(formatCsv(header, rows));
+
+export const printJson = (value: unknown): void => console.log(stringifyJson(value, 2));
+
+/** One line on stderr. REACH_DEBUG adds the stack. */
+export function printError(error: unknown): void {
+  const known = error instanceof Error && error.name === "ReachError" && "code" in error;
+  const message = error instanceof Error ? error.message : String(error);
+  console.error(plain(`${known && error.code !== "SETUP" ? error.code : "error"}: ${message}`));
+  if (process.env.REACH_DEBUG) console.error(error);
+}
