@@ -1,1 +1,17 @@
-export {};
+export type { Card } from "../protocol/card.js";
+export type { Envelope } from "../protocol/envelope.js";
+export { type ErrorCode, type ErrorInfo, ReachError } from "../protocol/errors.js";
+export type { TaskState } from "../protocol/task.js";
+export type { Usage } from "../protocol/usage.js";
+export type { CallStream, StreamOptions } from "./call-stream.js";
+export { type CapabilityDefinition, capability, type Handler } from "./capability.js";
+export { connect } from "./connect.js";
+export type { ConnectOptions } from "./connect-options.js";
+export type { Context, UsageReport } from "./context.js";
+export { NotStartedError, PermanentError } from "./handler-errors.js";
+export type { Mesh, TaskFilter } from "./mesh.js";
+export type { CallOptions, RequestOptions, SubmitOptions } from "./request-options.js";
+export type { BroadcastOutcome } from "./requests.js";
+export type { SubmittedTask, TaskHandle, WaitOptions } from "./task-handle.js";
+export type { Question, Task, TaskEvent } from "./task-view.js";
+export type { Duration, Json } from "./values.js";
