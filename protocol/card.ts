@@ -20,6 +20,7 @@ export type Capability = z.output<typeof capabilitySchema>;
 /** What an agent declares about itself. */
 export const agentSpecSchema = z.object({
   agent_id: agentIdSchema,
+  description: z.string().optional(),
   version: z.string(),
   weight: z.number().min(0),
   tier: z.enum(["primary", "backup"]),

@@ -1,0 +1,183 @@
+import { distance } from "fastest-levenshtein";
+import * as YAML from "yaml";
+import { z } from "zod";
+import { messageOf, ReachError } from "./errors.js";
+import { MAX_NESTING } from "./payload.js";
+
+export const MAX_DOCUMENT_BYTES = 1024 * 1024;
+const MAX_ALIAS_COUNT = 1000;
+const MAX_PROBLEMS_SHOWN = 10;
+
+export type Path = readonly PropertyKey[];
+
+export interface Problem {
+  path: Path;
+  message: string;
+}
+
+/** YAML or JSON that passed its schema. Later checks can still point at a place in it. */
+export interface ParsedDocument<T> {
+  value: T;
+  /** Where `path` is written, or else the nearest place above it. Both count from 1. */
+  locate(path: Path): { line: number; column: number };
+  /** An INVALID_INPUT error that gives each problem with its line and column. */
+  refuse(problems: Problem[]): ReachError;
+}
+
+export const documentTooLarge = (name: string): ReachError =>
+  new ReachError("PAYLOAD_TOO_LARGE", `${name} is over the limit of 1 MiB. Split it, or move data out of it.`);
+
+/** Parses YAML or JSON. Integers that a double cannot hold become BigInts. `name` is the file's, for errors. */
+export function parseDocument<T>(schema: z.ZodType<T>, text: string, name: string): ParsedDocument<T> {
+  if (Buffer.byteLength(text) > MAX_DOCUMENT_BYTES) throw documentTooLarge(name);
+  const lineCounter = new YAML.LineCounter();
+  const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  // The library's own check for repeated keys takes quadratic time.
+  const options = { lineCounter, intAsBigInt: true, merge: true, uniqueKeys: false, prettyErrors: false };
+  const [tree, ...others] = YAML.parseAllDocuments(source, options).filter((each) => !isBlank(each));
+  if (!tree) throw new ReachError("INVALID_INPUT", `${name} is empty. Write YAML or JSON in it.`);
+
+  const failAt = (offset: number, message: string): never => {
+    const { line, col } = lineCounter.linePos(offset);
+    throw new ReachError("INVALID_INPUT", `${name}:${line}:${col}: ${message}`);
+  };
+  const [flaw] = [...tree.errors, ...tree.warnings];
+  if (flaw) failAt(flaw.pos[0], `This is not valid YAML or JSON: ${flaw.message}.`);
+  if (others[0]) failAt(others[0].range[0], "A second document starts here. Keep one in each file.");
+  normalize(tree, failAt);
+
+  const locate = (path: Path) => {
+    const { line, col } = lineCounter.linePos(find(tree, path).offset);
+    return { line, column: col };
+  };
+  const refuse = (problems: Problem[]) => {
+    const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ path, message }) => {
+      const { line, column } = locate(path);
+      return `${name}:${line}:${column}: ${path.length > 0 ? `${z.core.toDotPath(path)}: ` : ""}${message}`;
+    });
+    if (problems.length > lines.length) lines.push(`… and ${problems.length - lines.length} more.`);
+    return new ReachError("INVALID_INPUT", lines.join("\n"));
+  };
+  const check = () => {
+    let value: unknown;
+    try {
+      value = tree.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
+    } catch (error) {
+      failAt(0, `Its aliases cannot be expanded: ${messageOf(error)}. Write the values out.`);
+    }
+    return schema.safeParse(value, { error: explainIssue });
+  };
+
+  let parsed = check();
+  if (parsed.error && keepAsText(tree, flatten(parsed.error.issues))) parsed = check();
+  if (parsed.success) return { value: parsed.data, locate, refuse };
+  throw refuse(
+    flatten(parsed.error.issues).map((issue) => ({
+      path: issue.code === "unrecognized_keys" ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path,
+      message: issue.message,
+    })),
+  );
+}
+
+const isBlank = ({ contents, errors }: YAML.Document): boolean =>
+  errors.length === 0 && (contents === null || (YAML.isScalar(contents) && contents.source === ""));
+
+const offsetOf = (node: unknown): number | undefined => (YAML.isNode(node) ? node.range?.[0] : undefined);
+const keyOf = ({ key }: YAML.Pair): string => (YAML.isScalar(key) ? (key.source ?? String(key.value)) : String(key));
+
+/** Leaves only what JSON can hold, and refuses what would be read as something that its author did not mean. */
+function normalize(tree: YAML.Document, failAt: (offset: number, message: string) => never): void {
+  YAML.visit(tree, (role, node, above) => {
+    const fail = (message: string, at = node) => failAt(offsetOf(at) ?? 0, message);
+    if (above.length > 2 * MAX_NESTING) fail(`This nests more than ${MAX_NESTING} levels deep. Flatten it.`);
+    if (role === "key" && YAML.isCollection(node)) fail("A key must be text. Put quotes around a value with { or [.");
+    if (YAML.isAlias(node) && above.some((parent) => YAML.isCollection(parent) && parent.anchor === node.source)) {
+      fail(`The alias *${node.source} is inside its own anchor. Write the value out.`);
+    }
+    if (YAML.isMap(node)) {
+      const seen = new Set<string>();
+      for (const pair of node.items) {
+        if (seen.has(keyOf(pair))) fail(`The key "${keyOf(pair)}" appears twice. Remove one.`, pair.key);
+        seen.add(keyOf(pair));
+      }
+    }
+    if (!YAML.isScalar(node) || (typeof node.value !== "bigint" && typeof node.value !== "number")) return;
+    // Keys, and codes such as 007, are names: as numbers they would lose digits.
+    if (role === "key" || /^0\d+$/.test(node.source ?? "")) node.value = node.source;
+    else if (Number.isSafeInteger(Number(node.value))) node.value = Number(node.value);
+    else if (typeof node.value === "number" && !Number.isFinite(node.value)) {
+      fail(`${node.source} is not a number that JSON can hold. If it is text, put it in quotes.`);
+    }
+  });
+}
+
+/** The deepest node on `path`, and where its key or item starts. */
+function find(tree: YAML.Document, path: Path): { node: unknown; offset: number } {
+  let node: unknown = tree.contents;
+  let offset = offsetOf(node) ?? 0;
+  for (const step of path) {
+    if (YAML.isAlias(node)) node = node.resolve(tree);
+    const pair = YAML.isMap(node) ? node.items.find((item) => keyOf(item) === String(step)) : undefined;
+    const next = YAML.isSeq(node) ? node.items[Number(step)] : pair?.value;
+    if (next === undefined) break;
+    offset = offsetOf(pair?.key ?? next) ?? offset;
+    node = next;
+  }
+  return { node, offset };
+}
+
+/** Where the schema wants text, `version: 1.10` means "1.10". Returns whether anything changed. */
+function keepAsText(tree: YAML.Document, issues: z.core.$ZodIssue[]): boolean {
+  let changed = false;
+  for (const issue of issues.slice(0, 1000)) {
+    if (issue.code !== "invalid_type" || issue.expected !== "string") continue;
+    const { node } = find(tree, issue.path);
+    if (!YAML.isScalar(node) || node.value === null || typeof node.value === "string") continue;
+    node.value = node.source;
+    changed = true;
+  }
+  return changed;
+}
+
+/** Replaces a failed union by the issues of its one branch that has the value's type, where there is one. */
+function flatten(issues: readonly z.core.$ZodIssue[], above: Path = []): z.core.$ZodIssue[] {
+  return issues.flatMap((issue) => {
+    const path = [...above, ...issue.path];
+    const fits = (branch: z.core.$ZodIssue[]) =>
+      !branch.some((inner) => inner.path.length === 0 && ["invalid_type", "invalid_value"].includes(inner.code));
+    const [only, second] = issue.code === "invalid_union" ? issue.errors.filter(fits) : [];
+    return only && !second ? flatten(only, path) : [{ ...issue, path }];
+  });
+}
+
+const KINDS: Record<string, string> = {
+  object: "a set of `key: value` lines",
+  record: "a set of `key: value` lines",
+  array: "a list, such as [a, b]",
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+};
+
+function explainIssue(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === "invalid_type") {
+    const kind = KINDS[issue.expected] ?? issue.expected;
+    return issue.input === undefined || issue.input === null ? `is missing. It must be ${kind}` : `must be ${kind}`;
+  }
+  if (issue.code !== "unrecognized_keys" || !(issue.inst instanceof z.ZodObject)) return undefined;
+  const known = Object.keys(issue.inst.shape);
+  return issue.keys
+    .slice(0, MAX_PROBLEMS_SHOWN)
+    .map((key) => {
+      const meant = nearestKey(key, known);
+      return `"${key}" is not a known key. ${meant ? `Did you mean "${meant}"?` : `The keys are ${known.join(", ")}.`}`;
+    })
+    .join(" ");
+}
+
+function nearestKey(key: string, known: string[]): string | undefined {
+  const typed = key.slice(0, 64).toLowerCase();
+  const [best] = known.map((name) => ({ name, edits: distance(typed, name) })).sort((a, b) => a.edits - b.edits);
+  return best && best.edits <= Math.max(2, typed.length / 3) ? best.name : undefined;
+}
