@@ -8,7 +8,7 @@ export type Handler<Input = Json, Output = unknown> = (input: Input, ctx: Contex
 type Described<Value> = unknown extends Value ? Json : Value;
 
 export interface CapabilityDefinition<Input = unknown, Output = unknown> {
-  handler: Handler<Described<NoInfer<Input>>, NoInfer<Output>>;
+  handler: NoInfer<Handler<Described<Input>, Output>>;
   /** Checks the payload before the handler sees it. The agent's card shows it as JSON Schema. */
   input?: z.ZodType<Input>;
   /** Checks the handler's result. The agent's card shows it as JSON Schema. */
