@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { AGENT_DEFAULTS, type AgentSpec, agentSpecSchema, type Capability } from "../protocol/card.js";
-import { positiveDurationSchema } from "../protocol/duration.js";
-import { parseInput, ReachError } from "../protocol/errors.js";
-import { agentIdSchema, exactTagSchema, isIdPart } from "../protocol/names.js";
+import { parseInput } from "../protocol/errors.js";
+import { manifestSchema } from "../protocol/manifest.js";
+import { exactTagSchema } from "../protocol/names.js";
 import type { Capabilities, Handler } from "./capability.js";
 import { toJsonSchema } from "./json-schema.js";
 import { functionSchema, optionsSchema, orMilliseconds } from "./values.js";
@@ -11,6 +10,8 @@ export interface ConnectOptions<Inputs = Record<string, unknown>, Outputs = unkn
   /** `type:domain:instance`. A bare name takes `group` as its domain, and a unique instance. */
   agentId?: string;
   group?: string;
+  /** For people and for tools that list agents. */
+  description?: string;
   /** Default v1. */
   version?: string;
   /** This version's share, relative to the other versions of this type and domain. 0 takes no work. Default 100. */
@@ -37,6 +38,14 @@ export interface ConnectOptions<Inputs = Record<string, unknown>, Outputs = unkn
   logLevel?: "trace" | "debug" | "info" | "warn" | "error" | "fatal" | "silent";
 }
 
+/** Checks a value as a manifest's field is checked, but keeps it as it was written, and reports it under our name. */
+const checkedBy = (schema: z.ZodType) =>
+  z.unknown().superRefine((given, context) => {
+    for (const issue of schema.safeParse(given).error?.issues ?? []) context.addIssue({ ...issue });
+  });
+
+const field = manifestSchema.out.shape;
+const offer = field.capabilities.unwrap().element.out.out.shape;
 const zodSchema = z.custom<z.ZodType>((given) => Object(given)._zod !== undefined, "must be a schema of zod 4");
 
 const definitionSchema = z.preprocess(
@@ -45,42 +54,26 @@ const definitionSchema = z.preprocess(
     handler: functionSchema<Handler>(),
     input: zodSchema,
     output: zodSchema,
-    description: z.string(),
-    constraints: z.preprocess((given) => (typeof given === "string" ? [given] : given), z.array(z.string())),
+    description: checkedBy(offer.description),
+    constraints: checkedBy(offer.constraints),
     idempotent: z.boolean(),
     preemptible: z.boolean(),
-    timeout: z.unknown().transform((given, context) => {
-      if (given === "auto") return given;
-      const parsed = orMilliseconds(positiveDurationSchema).safeParse(given);
-      for (const { message } of parsed.error?.issues ?? []) context.addIssue(message);
-      return parsed.data;
-    }),
-  })
-    .extend({ handler: functionSchema<Handler>() })
-    .refine((given) => !(given.preemptible && given.idempotent === false), "preemptible work must be idempotent"),
+    timeout: orMilliseconds(checkedBy(offer.timeout)),
+  }).extend({ handler: functionSchema<Handler>() }),
 );
 export type Definition = z.output<typeof definitionSchema>;
 
-const rateLimitSchema = z.string().transform((text, context) => {
-  const [, count, times, unit] = /^(\d+)\s*\/\s*([\d.]*)\s*([a-z]+)$/.exec(text.trim()) ?? [];
-  const per = positiveDurationSchema.safeParse(`${times || 1}${unit}`).data;
-  if (per && Number(count) > 0) return { count: Number(count), per_ms: per };
-  context.addIssue(`"${text}" is not a rate. Write it like 10/s or 100/5m`);
-  return z.NEVER;
-});
-
-const spec = agentSpecSchema.shape;
-
 const connectSchema = optionsSchema({
-  agentId: z.string(),
-  group: z.string().refine(isIdPart, "must be 1 to 64 letters, digits or _ . @ -"),
-  version: spec.version,
-  weight: spec.weight,
-  tier: spec.tier,
-  capacity: spec.capacity,
-  queueLimit: spec.queue_limit,
-  backlogLimit: spec.backlog_limit,
-  rateLimit: rateLimitSchema,
+  agentId: checkedBy(field.agent_id),
+  group: checkedBy(field.group),
+  description: checkedBy(field.description),
+  version: checkedBy(field.version),
+  weight: checkedBy(field.weight),
+  tier: checkedBy(field.tier),
+  capacity: checkedBy(field.capacity),
+  queueLimit: checkedBy(field.queue_limit),
+  backlogLimit: checkedBy(field.backlog_limit),
+  rateLimit: checkedBy(field.rate_limit),
   capabilities: z.record(z.string(), definitionSchema),
   dir: z.string(),
   natsUrl: z.string(),
@@ -88,53 +81,34 @@ const connectSchema = optionsSchema({
   callbacks: z.strictObject({ secret: z.string(), hosts: z.array(z.string()) }),
   logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]),
 });
-export type Settings = z.output<typeof connectSchema>;
 
-export const readConnectOptions = (given: unknown): Settings => parseInput(connectSchema, given, "The options");
-
-/** The capabilities by their normalised tags. */
-export function definitionsOf({ capabilities = {} }: Settings): Map<string, Definition> {
-  const definitions = new Map<string, Definition>();
-  for (const [name, definition] of Object.entries(capabilities)) {
-    const tag = parseInput(exactTagSchema, name, `The capability "${name}"`);
-    if (definitions.has(tag)) {
-      throw new ReachError("INVALID_INPUT", `The capability "${tag}" is defined twice, since tags ignore case.`);
-    }
-    definitions.set(tag, definition);
-  }
-  return definitions;
-}
-
-export function specOf(settings: Settings, definitions: Map<string, Definition>): AgentSpec {
+/** Sorts the options into what concerns the sidecar, what the agent declares, and its handlers by normalised tag. */
+export function readConnectOptions(given: unknown) {
+  const { dir, natsUrl, natsCreds, callbacks, logLevel, ...agent } = parseInput(connectSchema, given, "The options");
+  const { agentId, queueLimit, backlogLimit, rateLimit, capabilities = {}, ...sameNames } = agent;
+  const definitions = Object.entries(capabilities).map(
+    ([name, definition]) => [parseInput(exactTagSchema, name, `The capability "${name}"`), definition] as const,
+  );
   return {
-    agent_id: fullId(settings),
-    version: settings.version ?? AGENT_DEFAULTS.version,
-    weight: settings.weight ?? AGENT_DEFAULTS.weight,
-    tier: settings.tier ?? AGENT_DEFAULTS.tier,
-    status: AGENT_DEFAULTS.status,
-    capacity: settings.capacity ?? AGENT_DEFAULTS.capacity,
-    queue_limit: settings.queueLimit ?? AGENT_DEFAULTS.queue_limit,
-    backlog_limit: settings.backlogLimit ?? AGENT_DEFAULTS.backlog_limit,
-    rate_limit: settings.rateLimit,
-    capabilities: [...definitions].map(([name, definition]) => offerOf(name, definition)),
+    sidecar: { location: { dir, natsUrl, natsCreds }, callbacks, logLevel },
+    /** In a manifest's spelling. */
+    declared: {
+      ...sameNames,
+      agent_id: agentId,
+      queue_limit: queueLimit,
+      backlog_limit: backlogLimit,
+      rate_limit: rateLimit,
+      capabilities: definitions.map(([name, definition]) => offerOf(name, definition)),
+    },
+    definitions: new Map(definitions),
   };
 }
+export type Declared = ReturnType<typeof readConnectOptions>["declared"];
 
-function fullId({ agentId = "agent", group = "default" }: Settings): string {
-  const parts = agentId.split(":");
-  if (parts.length <= 2 && parts.every(isIdPart)) return `${parts[0]}:${parts[1] ?? group}:*`;
-  return parseInput(agentIdSchema, agentId, `The agentId "${agentId}"`);
-}
-
-function offerOf(name: string, definition: Definition): Capability {
-  const { description, constraints = [], idempotent = false, preemptible = false, timeout, input, output } = definition;
+function offerOf(name: string, { handler: _handler, input, output, ...rest }: Definition) {
   return {
     name,
-    description,
-    constraints,
-    idempotent: idempotent || preemptible,
-    preemptible,
-    timeout_ms: timeout,
+    ...rest,
     input_schema: input && toJsonSchema(input, "input"),
     output_schema: output && toJsonSchema(output, "output"),
   };

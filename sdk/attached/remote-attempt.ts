@@ -1,0 +1,154 @@
+import { z } from "zod";
+import type { Logger } from "../../broker/log.js";
+import type { Envelope } from "../../protocol/envelope.js";
+import { ReachError } from "../../protocol/errors.js";
+import type { Payload } from "../../protocol/payload.js";
+import type { Usage } from "../../protocol/usage.js";
+import type { Attempt } from "../../sidecar/links/link.js";
+import { discard, type HttpClient, type Response } from "./http-client.js";
+import { asOutcome, payloadSchema, queryOf } from "./wire.js";
+
+export const deliverySchema = z.object({
+  v: z.literal(1),
+  type: z.literal("task_request"),
+  message_id: z.string(),
+  trace_id: z.string(),
+  parent_id: z.string().nullable(),
+  source_agent: z.string(),
+  target_agent: z.string(),
+  capability: z.string(),
+  priority: z.number(),
+  expires_at: z.string(),
+  idempotency_key: z.string(),
+  attempt: z.number(),
+  tenant: z.string(),
+  path: z.array(z.string()),
+  delivery_id: z.string(),
+  durable: z.boolean(),
+  report_url: z.url(),
+  payload: payloadSchema,
+});
+export type Delivery = z.output<typeof deliverySchema>;
+
+/** The sidecar that sent the work has gone, or has given the attempt up. */
+const isOrphaned = (error: unknown): boolean =>
+  error instanceof ReachError && ["AGENT_UNAVAILABLE", "OUTCOME_UNKNOWN", "EXPIRED"].includes(error.code);
+
+/** An attempt that the sidecar beside this process delivered. What the handler says goes to its `report_url`. */
+export class RemoteAttempt implements Attempt {
+  readonly messageId: string;
+  readonly capability: string;
+  readonly input: Payload;
+  readonly envelope: Envelope;
+  readonly traceparent: string;
+  readonly durable: boolean;
+  readonly deliveryId: string;
+  readonly memo = undefined;
+  readonly #reportPath: string;
+  readonly #http: HttpClient;
+  readonly #agentLog: Logger;
+  readonly #controller = new AbortController();
+  #log: Logger | undefined;
+  #reported: Promise<unknown> = Promise.resolve();
+  #openQuestions = 0;
+
+  constructor(delivery: Delivery, traceparent: string, http: HttpClient, log: Logger) {
+    const { payload, report_url, delivery_id, durable, ...envelope } = delivery;
+    this.messageId = envelope.message_id;
+    this.capability = envelope.capability;
+    this.input = payload;
+    this.envelope = envelope;
+    this.traceparent = traceparent;
+    this.durable = durable;
+    this.deliveryId = delivery_id;
+    this.#reportPath = new URL(report_url).pathname;
+    this.#http = http;
+    this.#agentLog = log;
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  get log(): Logger {
+    this.#log ??= this.#agentLog.child({ trace_id: this.envelope.trace_id, message_id: this.messageId });
+    return this.#log;
+  }
+
+  /** It waits for a person, which no grace period can cover. */
+  get paused(): boolean {
+    return this.#openQuestions > 0;
+  }
+
+  /** Resolves once the chunks and usage reported so far have been sent. */
+  get reported(): Promise<unknown> {
+    return this.#reported;
+  }
+
+  abort(reason: ReachError): void {
+    this.#controller.abort(reason);
+  }
+
+  onAbort(listener: (reason: ReachError) => void): void {
+    this.signal.addEventListener("abort", () => listener(this.signal.reason));
+  }
+
+  /** Nothing to do: the request stays open until the handler ends. */
+  acknowledge(): void {}
+
+  async remember(): Promise<void> {
+    throw new ReachError("INTERNAL", "Only a link inside the sidecar can store a memo.");
+  }
+
+  emit(chunk: Payload): Promise<void> {
+    return this.#inOrder("/emit", chunk.json);
+  }
+
+  reportUsage({ tokens, input_tokens, output_tokens, ...money }: Usage): Promise<void> {
+    const [currency, cost] = Object.entries(money)[0] ?? [];
+    return this.#inOrder("/usage", JSON.stringify({ tokens, input_tokens, output_tokens, cost, currency }));
+  }
+
+  async ask(question: Payload, id?: string): Promise<Payload> {
+    this.#openQuestions++;
+    try {
+      await this.#reported;
+      return (await this.#post(`/ask${queryOf({ id })}`, question.json, asOutcome, this.signal)).result;
+    } catch (error) {
+      if (isOrphaned(error)) this.abort(handedBack("Its sidecar went away while it waited for an answer"));
+      throw this.signal.aborted ? this.signal.reason : error;
+    } finally {
+      this.#openQuestions--;
+    }
+  }
+
+  /** For an outcome whose request has closed. If this fails too, the sidecar will ask. */
+  async reportOutcome(outcome: Payload | ReachError): Promise<void> {
+    const [verb, body] =
+      outcome instanceof ReachError ? ["/fail", JSON.stringify(outcome)] : ["/complete", outcome.json];
+    await this.#post(verb, body, discard).catch((err) => this.log.debug({ err }, "the outcome waits for a query"));
+  }
+
+  #inOrder(verb: string, body: string): Promise<void> {
+    const sent = this.#reported.then(async () => {
+      if (this.signal.aborted) return;
+      try {
+        await this.#post(verb, body, discard);
+      } catch (err) {
+        // The work goes on without its sidecar, whose successor collects the outcome.
+        if (!isOrphaned(err)) throw err;
+        this.log.warn({ err }, `the sidecar did not take ${verb}`);
+      }
+    });
+    this.#reported = sent.catch(() => undefined);
+    return sent;
+  }
+
+  #post<T>(verb: string, body: string, read: (response: Response) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.#http.once({ method: "POST", path: this.#reportPath + verb, body, signal }, read);
+  }
+}
+
+/** A paused task goes back to its queue. The next attempt gets the answers that are recorded. */
+export const handedBack = (why: string): ReachError =>
+  new ReachError("AGENT_UNAVAILABLE", `${why}, so the task was handed back.`, { notStarted: true });
