@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { defineConfig } from "rolldown";
 
 export default defineConfig({
@@ -8,6 +9,7 @@ export default defineConfig({
     keeper: "sidecar/keeper/thread.ts",
   },
   platform: "node",
-  external: /^[^./]/,
+  // Until the sidecar exists, the rest must still build.
+  external: existsSync("sidecar/sidecar.ts") ? /^[^./]/ : [/^[^./]/, /\/(sidecar\/sidecar|protocol\/task)\.js$/],
   output: { dir: "dist", chunkFileNames: "[name]-[hash].js" },
 });
