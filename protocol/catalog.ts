@@ -1,0 +1,88 @@
+import type { Card } from "./card.js";
+import { ALL_KINDS, type Change, type Kind, type ValueOf } from "./index-entries.js";
+import { serviceOf } from "./names.js";
+import { mayCall, mayOffer, type Policy } from "./policy.js";
+
+/** The content of the index, and the rules that follow from it. The registry and every sidecar hold one. */
+export class Catalog {
+  readonly #entries = Object.fromEntries(ALL_KINDS.map((kind) => [kind, new Map()])) as Record<
+    Kind,
+    Map<string, unknown>
+  >;
+  #aliases: Map<string, string> | undefined;
+  #policy: Policy | undefined;
+
+  apply(change: Change): void {
+    if (change.value) this.#entries[change.kind].set(change.name, change.value);
+    else this.#entries[change.kind].delete(change.name);
+    if (change.kind === "capability") this.#aliases = undefined;
+    if (change.kind === "policy") this.#policy = change.value;
+  }
+
+  /** Every entry of one kind, by name. */
+  all<K extends Kind>(kind: K): ReadonlyMap<string, ValueOf<K>> {
+    return this.#entries[kind] as Map<string, ValueOf<K>>;
+  }
+
+  get<K extends Kind>(kind: K, name: string): ValueOf<K> | undefined {
+    return this.all(kind).get(name);
+  }
+
+  get policy(): Policy | undefined {
+    return this.#policy;
+  }
+
+  get strict(): boolean {
+    return this.get("dictionary", "mode")?.strict ?? false;
+  }
+
+  /** The tag that an alias stands for. Any other tag stands for itself. */
+  canonical(tag: string): string {
+    this.#aliases ??= new Map(
+      [...this.all("capability").values()].flatMap(({ name, aliases }) => aliases.map((alias) => [alias, name])),
+    );
+    return this.#aliases.get(tag) ?? tag;
+  }
+
+  /** The exact or partial tags that a request's name stands for. Work goes to the offer that matches the first. */
+  expand(name: string): string[] {
+    return (this.get("intent", name)?.tags ?? [name]).map((tag) => this.canonical(tag));
+  }
+
+  definitionOf(tag: string): ValueOf<"capability"> | undefined {
+    return this.get("capability", this.canonical(tag));
+  }
+
+  /** A tag and all of its aliases. */
+  namesOf(tag: string): string[] {
+    const definition = this.definitionOf(tag);
+    return definition ? [definition.name, ...definition.aliases] : [tag];
+  }
+
+  mayCall(caller: string, tag: string, tenant: string): boolean {
+    return !this.#policy || mayCall(this.#policy, caller, this.namesOf(tag), tenant);
+  }
+
+  /** The rule that forbids this agent to offer this tag, if any does. */
+  offerBarredBy(agentId: string, tag: string): "policy" | "strict" | undefined {
+    if (this.#policy && !mayOffer(this.#policy, agentId, this.namesOf(tag))) return "policy";
+    return this.strict && !this.definitionOf(tag) ? "strict" : undefined;
+  }
+
+  /** The operator's weight for the card's version, else the card's own. */
+  weightOf(card: Card): number {
+    const overrides = this.all("weight");
+    if (overrides.size === 0) return card.weight;
+    return overrides.get(`${serviceOf(card.agent_id)}:${card.version}`)?.weight ?? card.weight;
+  }
+
+  isDrained(agentId: string): boolean {
+    const drains = this.all("drain");
+    return drains.size > 0 && (drains.has(agentId) || drains.has(serviceOf(agentId)));
+  }
+
+  /** Every tag that the dictionary defines or that an agent ever offered. */
+  knownTags(): Set<string> {
+    return new Set([...this.all("capability").keys(), ...this.all("known").keys()]);
+  }
+}

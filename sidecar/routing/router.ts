@@ -1,0 +1,264 @@
+import type { Capability, Card } from "../../protocol/card.js";
+import { ReachError } from "../../protocol/errors.js";
+import { Facts } from "../../protocol/facts.js";
+import type { Directory } from "./directory.js";
+import { type Explanation, reportAll, reportScores } from "./explain.js";
+import type { Candidate, Field, Tier } from "./field.js";
+import { Health, type Outcome } from "./health.js";
+import type { MeshView } from "./mesh-view.js";
+import { Picker } from "./picker.js";
+import { Plan } from "./plan.js";
+import { profileOf } from "./profiles.js";
+import { forbiddenTag, mayWait, noCandidate } from "./refusal.js";
+import type { Backlog, Route, RouteRequest } from "./route.js";
+import { Sampler } from "./sampler.js";
+import { Sessions } from "./sessions.js";
+
+export type { Route, RouteRequest };
+
+const MAX_PLANS = 1000;
+const NOTE_USE_EVERY = 1000;
+
+/** What the router needs of a Directory. */
+export type RouterHost = MeshView & Pick<Directory, "use" | "find" | "record" | "permits">;
+
+/** The clock and the dice, which a simulation replaces. */
+export interface RouterOptions {
+  now?: () => number;
+  random?: () => number;
+}
+
+type Basis = "score" | "target" | "session";
+
+class Choice implements Route {
+  readonly card: Card;
+  readonly capability: Capability;
+  readonly pinned: boolean;
+  readonly candidate: Candidate;
+  readonly #basis: Basis;
+  readonly #among: number;
+  readonly #profile: string;
+
+  constructor(candidate: Candidate, basis: Basis, among: number, profile: string) {
+    this.card = candidate.card;
+    this.capability = candidate.capability;
+    this.pinned = basis !== "score" || candidate.rank === "pinned";
+    this.candidate = candidate;
+    this.#basis = basis;
+    this.#among = among;
+    this.#profile = profile;
+  }
+
+  get reason(): string {
+    const { rank } = this.candidate;
+    if (this.#basis !== "score") return this.#basis;
+    if (rank === "pinned") return "static route";
+    const kind = rank === "primary" ? "candidate" : rank;
+    return this.#among === 1 ? `the only ${kind}` : `${this.#profile} score among ${this.#among} ${kind}s`;
+  }
+}
+
+/** Decides where work goes: hard filter, then version, then score. */
+export class Router {
+  /** Asks an agent whether it is there. The sidecar sets this. */
+  probe: (card: Card) => Promise<boolean> = async () => true;
+  readonly #directory: RouterHost;
+  readonly #now: () => number;
+  readonly #health: Health;
+  readonly #picker: Picker;
+  readonly #sampler: Sampler;
+  readonly #sessions = new Sessions();
+  readonly #plans = new Map<string, Plan>();
+  #revision = -1;
+
+  constructor(directory: RouterHost, { now = () => performance.now(), random = Math.random }: RouterOptions = {}) {
+    this.#directory = directory;
+    this.#now = now;
+    this.#health = new Health(directory, (card) => this.probe(card));
+    this.#picker = new Picker(random);
+    this.#sampler = new Sampler(random);
+  }
+
+  /** Throws INVALID_INPUT for a bad profile, or attributes that contradict the payload. */
+  forCall(request: RouteRequest): Route | undefined {
+    return this.#sample(request, this.#choose(request, undefined, true));
+  }
+
+  /** The card stands for its pool, unless the route is pinned. */
+  forTask(request: RouteRequest, backlog: Backlog): Route | undefined {
+    return this.#sample(request, this.#choose(request, backlog, true));
+  }
+
+  /** Every agent that fits, backups included, for a broadcast. */
+  all(request: RouteRequest): Route[] {
+    const { target } = request.options;
+    return [...this.#fieldFor(request).byId.values()]
+      .filter(({ card }) => (target === undefined || card.agent_id === target) && !request.exclude?.(card))
+      .map(({ card, capability }) => ({ card, capability, reason: "broadcast", pinned: true }));
+  }
+
+  /** Asks the mesh for agents that this sidecar has not heard of. Call it before giving up. */
+  async discover(request: RouteRequest): Promise<void> {
+    const isFound = () => this.#choose(request, undefined, false) !== undefined;
+    const [tag = request.capability] = this.#planFor(request).tags;
+    if (!isFound()) await this.#directory.find(tag, isFound);
+  }
+
+  /** Why there is no route: FORBIDDEN, or NO_CANDIDATE with the near misses. */
+  refusal(request: RouteRequest): ReachError {
+    const { caller, tenant } = request;
+    const plan = this.#planFor(request);
+    const tag = forbiddenTag(this.#directory, plan, request);
+    if (tag === undefined || this.#directory.permits(caller, tag, tenant)) {
+      return noCandidate(this.#directory, plan, request);
+    }
+    return new ReachError(
+      "FORBIDDEN",
+      `The access policy does not let ${caller} call "${tag}" under the tenant "${tenant}". Ask an operator to allow it with \`agent-reach policy apply\`.`,
+    );
+  }
+
+  /** Whether a task should wait: its capability is known, but no agent that fits is online and taking work. */
+  mayWait(request: RouteRequest): boolean {
+    return mayWait(this.#directory, this.#planFor(request), request);
+  }
+
+  /** What a call would meet now, or with `backlog`, a task. It changes nothing. */
+  explain(request: RouteRequest, backlog?: Backlog): Explanation {
+    const route = this.#choose(request, backlog, false);
+    const plan = this.#planFor(request);
+    const isForbidden = !route && forbiddenTag(this.#directory, plan, request) !== undefined;
+    const whyNot = () =>
+      isForbidden ? "The access policy forbids it." : noCandidate(this.#directory, plan, request).message;
+    return {
+      capability: request.capability,
+      tags: plan.tags,
+      profile: this.#picker.profile.name,
+      chosen: route?.card.agent_id ?? null,
+      reason: route?.reason ?? whyNot(),
+      candidates: reportAll(plan, plan.fieldFor(request), request, this.#picker, route),
+    };
+  }
+
+  sent(card: Card): void {
+    this.#health.of(card).inFlight++;
+  }
+
+  /** Once for each `sent`. `load` is what the reply said was running and waiting there. */
+  settled(card: Card, outcome: Outcome, ms: number, load?: number, capability?: string): void {
+    const now = this.#now();
+    const vitals = this.#health.of(card);
+    if (vitals.inFlight > 0) vitals.inFlight--;
+    const reported = outcome === "refused" ? Math.max(load ?? 0, card.capacity) : load;
+    if (reported !== undefined) vitals.observeLoad(reported, now);
+    // Time spent in the agent's queue is counted as load, not as slowness.
+    this.#observe(card, outcome, ms / Math.max(1, (load ?? 0) / card.capacity), now, capability);
+  }
+
+  observeTask(card: Card, ok: boolean, ms: number, capability?: string): void {
+    this.#observe(card, ok ? "ok" : "failed", ms, this.#now(), capability);
+  }
+
+  /** The agent is silent. Others are preferred until it answers a probe. */
+  suspect(card: Card): void {
+    this.#health.suspect(card);
+  }
+
+  /** Undefined for an agent in good standing. For any other it probes, and says whether to deliver. */
+  vet(card: Card): Promise<boolean> | undefined {
+    return this.#health.of(card).standing === "healthy" ? undefined : this.#health.check(card);
+  }
+
+  close(): void {
+    this.#health.close();
+  }
+
+  #observe(card: Card, outcome: Outcome, ms: number, now: number, capability = card.capabilities[0]?.name): void {
+    const vitals = this.#health.of(card);
+    this.#health.observe(card, vitals, outcome, now);
+    if (capability === undefined || (outcome !== "ok" && outcome !== "failed")) return;
+    const latency = this.#health.latencyOf(vitals, capability);
+    // A fast failure earns no credit, but a slow one counts against the agent.
+    if (outcome === "ok" || ms > latency.estimate(now)) latency.observe(ms, now);
+  }
+
+  #planFor(request: RouteRequest): Plan {
+    if (this.#revision !== this.#directory.revision || this.#plans.size > MAX_PLANS) {
+      this.#revision = this.#directory.revision;
+      this.#plans.clear();
+    }
+    const { requires, prefers, target } = request.options;
+    let key = request.capability;
+    // No tag holds a control character.
+    if (requires || prefers || target) key += `\n${requires?.join("\t")}\n${prefers?.join("\t")}\n${Boolean(target)}`;
+    let plan = this.#plans.get(key);
+    if (!plan) {
+      plan = new Plan(this.#directory, this.#health, request);
+      this.#plans.set(key, plan);
+    }
+    return plan;
+  }
+
+  #fieldFor(request: RouteRequest, now = this.#now()): Field {
+    const { attributes } = request.options;
+    if (attributes) new Facts(request.input, attributes).checkAttributes();
+    const plan = this.#planFor(request);
+    if (now - plan.notedAt > NOTE_USE_EVERY) {
+      plan.notedAt = now;
+      this.#directory.use(plan.tags[0] ?? request.capability);
+    }
+    return plan.fieldFor(request);
+  }
+
+  #choose(request: RouteRequest, backlog: Backlog | undefined, isReal: boolean): Choice | undefined {
+    const picker = this.#picker;
+    const { target, profile } = request.options;
+    picker.now = this.#now();
+    picker.profile = profileOf(profile);
+    picker.exclude = request.exclude;
+    picker.queued = backlog && (({ pool }) => backlog(pool) / Math.max(1, this.#directory.poolSize(pool)));
+    const field = this.#fieldFor(request, picker.now);
+    if (target !== undefined) {
+      const candidate = field.byId.get(target);
+      return candidate && !request.exclude?.(candidate.card) ? new Choice(candidate, "target", 1, "") : undefined;
+    }
+    // An agent in doubt is still better than none.
+    return this.#chooseIn(field, request, isReal, false) ?? this.#chooseIn(field, request, isReal, true);
+  }
+
+  #chooseIn(field: Field, request: RouteRequest, isReal: boolean, desperate: boolean): Choice | undefined {
+    const picker = this.#picker;
+    const { session } = request.options;
+    picker.desperate = desperate;
+    for (const tier of field.tiers) {
+      const candidate = session === undefined ? picker.pick(tier) : this.#stick(request, field, tier, isReal);
+      if (candidate)
+        return new Choice(candidate, session ? "session" : "score", tier.members.length, picker.profile.name);
+    }
+    return undefined;
+  }
+
+  #stick({ tenant, options }: RouteRequest, field: Field, tier: Tier, isReal: boolean): Candidate | undefined {
+    const isUsable = (candidate: Candidate) => this.#picker.isUsable(candidate);
+    return this.#sessions.pick(`${tenant}\n${options.session}`, field, tier, isUsable, isReal);
+  }
+
+  #sample(request: RouteRequest, choice: Choice | undefined): Choice | undefined {
+    const picker = this.#picker;
+    const weight = choice ? this.#sampler.weigh(picker.now) : 0;
+    if (!choice || weight === 0) return choice;
+    const { capability, caller, tenant, options } = request;
+    this.#directory.record("decision", {
+      kind: picker.queued ? "task" : "call",
+      caller,
+      tenant,
+      capability,
+      profile: picker.profile.name,
+      chosen: choice.card.agent_id,
+      reason: choice.reason,
+      weight,
+      candidates: reportScores((options.target ?? options.session) ? [choice.candidate] : picker.compared, picker),
+    });
+    return choice;
+  }
+}
