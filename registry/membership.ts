@@ -1,7 +1,7 @@
 import type { Broker } from "../broker/connection.js";
 import type { Logger } from "../broker/log.js";
-import { checkOffers, supersedes } from "../protocol/admission.js";
 import type { Card } from "../protocol/card.js";
+import { checkOffers, supersedes } from "../protocol/card-checks.js";
 import { checkConstraint } from "../protocol/constraint.js";
 import { parseInput, ReachError } from "../protocol/errors.js";
 import { type Change, entryOf } from "../protocol/index-entries.js";

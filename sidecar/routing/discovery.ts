@@ -131,7 +131,9 @@ export class Discovery {
     if (!this.#heardAt.has(card)) this.#heardAt.set(card, askedAt - 1);
     try {
       const keeper = subjects.keeper(principalOf(card.agent_id), this.#address);
-      await this.#broker.nc.request(keeper, "", { timeout: KEEPER_TIMEOUT });
+      await this.#broker.nc.request(keeper, JSON.stringify({ v: 1, incarnation: card.incarnation }), {
+        timeout: KEEPER_TIMEOUT,
+      });
       this.#heardAt.set(card, performance.now());
     } catch (error) {
       const heardAt = this.#heardAt.get(card) ?? askedAt;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { supersedes } from "../../protocol/admission.js";
 import type { Card } from "../../protocol/card.js";
+import { supersedes } from "../../protocol/card-checks.js";
 import type { Member } from "../../protocol/subjects.js";
 
 /** Who is alive: the index's cards, overlaid with what sidecars said themselves while the registry could not. */
