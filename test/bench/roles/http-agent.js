@@ -1,0 +1,3 @@
+import { serveJson } from "../lib/serve-json.js";
+
+export default ({ port }) => serveJson(port, (envelope) => envelope.payload);

@@ -1,0 +1,3 @@
+import { connect } from "../../../dist/index.js";
+
+export default ({ capacity }) => connect({ agentId: "echo", capacity, capabilities: { echo: (payload) => payload } });
