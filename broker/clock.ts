@@ -14,6 +14,11 @@ export class BrokerClock {
     return Math.round(performance.now() + this.#offset);
   }
 
+  /** Takes in a time that the broker's clock is known to have passed. */
+  observe(time: number): void {
+    this.#offset = Math.max(this.#offset, time - performance.now());
+  }
+
   async sync(): Promise<void> {
     const sentAt = performance.now();
     const { ts } = await this.#broker.jsm.streams.info(TASK_STREAM);

@@ -39,7 +39,14 @@ function streams(settings: Settings, settingsText: SettingsText): StreamDefiniti
     {
       // No limit on size, count or age: a full stream would evict accepted work.
       name: TASK_STREAM,
-      subjects: [subjects.task("*"), subjects.run("*"), subjects.queue("*", "*"), subjects.timer("*"), subjects.chore],
+      subjects: [
+        subjects.task("*"),
+        subjects.alias("*"),
+        subjects.run("*"),
+        subjects.queue("*", "*"),
+        subjects.timer("*"),
+        subjects.chore,
+      ],
       allow_atomic: true,
       allow_msg_schedules: true,
       allow_direct: true,

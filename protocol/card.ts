@@ -69,4 +69,5 @@ export function poolOf(spec: AgentSpec): string {
 export const poolOfOne = (agentId: string): string => `one_${digest(agentId).slice(0, 16)}`;
 
 /** The pool with no members, where tasks wait while no agent offers their capability. */
-export const waitingPool = (capability: string): string => `waiting_${digest(capability).slice(0, 16)}`;
+export const waitingPool = (need: string): string => `waiting_${digest(need).slice(0, 16)}`;
+export const isWaitingPool = (pool: string): boolean => /^waiting_\w{16}$/.test(pool);

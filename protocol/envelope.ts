@@ -18,8 +18,9 @@ export type Lineage = z.output<typeof lineageSchema>;
 export const workSchema = lineageSchema.extend({
   message_id: z.string().regex(/^[\w-]{1,64}$/),
   trace_id: z.string().length(32),
-  /** The span that sent the work. */
+  /** The span that sent the work, and the span that it belongs to. */
   span_id: z.string().length(16),
+  parent_span_id: z.string().optional(),
   /** False if the root chose not to keep this trace's journey. */
   sampled: z.boolean(),
   source_agent: z.string(),

@@ -12,6 +12,16 @@ export const settingsSchema = z.strictObject({
   timeout: positiveDurationSchema.default(300_000),
   max_depth: whole.default(16),
   max_descendants: whole.default(10_000),
+  /** Where webhooks may go: `host`, `host:port` or `*.example.com`, with commas between. */
+  callback_hosts: z
+    .string()
+    .transform((list) =>
+      list
+        .toLowerCase()
+        .split(/[\s,]+/)
+        .filter(Boolean),
+    )
+    .default([]),
   replicas: whole.max(5).default(1),
 });
 export type Settings = z.output<typeof settingsSchema>;

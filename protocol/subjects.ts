@@ -60,6 +60,7 @@ export const subjects = {
   index: (key: string) => `reach.index.${key}`,
 
   task: (id: string) => `reach.task.${id}`,
+  alias: (id: string) => `reach.alias.${id}`,
   run: (id: string) => `reach.run.${id}`,
   /** `level` is the priority, with the prefix `n` for nested work. */
   queue: (pool: string, level: string) => `reach.queue.${pool}.${level}`,

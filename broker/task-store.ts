@@ -1,0 +1,130 @@
+import type { StoredMsg } from "@nats-io/jetstream";
+import { subjects } from "../protocol/subjects.js";
+import { decodeRecord, encodeRecord, isNested, levelOf, type Task } from "../protocol/task.js";
+import { choresFor, step, type TaskChange } from "../protocol/task-machine.js";
+import type { BrokerClock } from "./clock.js";
+import type { Broker } from "./connection.js";
+import { TASK_STREAM } from "./layout.js";
+import { readMessage, readPages } from "./stream-reader.js";
+import { choreWrite, type Write, Writer } from "./writer.js";
+
+export interface StoredTask {
+  task: Task;
+  seq: number;
+  /** The record's packed payloads. */
+  body: string | undefined;
+}
+
+export interface WriteOptions {
+  /** The result or chunks. For `retry` and `carry`, the input, so that the new record needs no older one. */
+  body?: string;
+  /** The packed input, if it is at hand, to spare the next owner a read. */
+  input?: string;
+  persistent?: boolean;
+}
+
+/** An entry directly follows its record in the stream, unless this header gives the record's sequence. */
+export const RECORD_SEQ_HEADER = "Reach-Record-Seq";
+const MAX_ENTRY_INPUT = 32 * 1024;
+
+export const toStoredTask = (message: StoredMsg): StoredTask => ({
+  ...decodeRecord(message.string()),
+  seq: message.seq,
+});
+
+const carriesInput = (task: Task): boolean => ["submit", "retry", "carry"].includes(task.event);
+
+/** Task records. Every change is a compare-and-set append, so a former owner's late write fails. */
+export class TaskStore {
+  readonly writer: Writer;
+  /** Called for each record that this store wrote. */
+  readonly listeners: ((stored: StoredTask, previous: Task | undefined) => void)[] = [];
+  readonly #broker: Broker;
+  readonly #clock: BrokerClock;
+
+  constructor(broker: Broker, clock: BrokerClock) {
+    this.#broker = broker;
+    this.#clock = clock;
+    this.writer = new Writer(broker);
+  }
+
+  async read(id: string): Promise<StoredTask | undefined> {
+    if (!/^[\w-]{1,64}$/.test(id)) return undefined;
+    const message = await readMessage(this.#broker, TASK_STREAM, { last_by_subj: subjects.task(id) });
+    return message && toStoredTask(message);
+  }
+
+  /** The packed input, or undefined once it has been cleaned away. */
+  async readInput({ task, body }: StoredTask): Promise<string | undefined> {
+    if (task.input_seq === undefined) return body;
+    const message = await readMessage(this.#broker, TASK_STREAM, { seq: task.input_seq });
+    return message && toStoredTask(message).body;
+  }
+
+  /** A task's records in order, or every task's for the id `*`. */
+  async *history(id: string, afterSeq = 0): AsyncGenerator<StoredTask> {
+    for await (const page of readPages(this.#broker, TASK_STREAM, subjects.task(id), afterSeq)) {
+      for (const message of page) yield toStoredTask(message);
+    }
+  }
+
+  /** The writes that store `task` after `previous`: the record, then whatever must be committed with it. */
+  writesFor(previous: StoredTask | undefined, task: Task, { body, input }: WriteOptions = {}): Write[] {
+    task.input_seq = carriesInput(task) ? undefined : (previous?.task.input_seq ?? previous?.seq);
+    const json = JSON.stringify(task);
+    const { work, pool } = task;
+    const writes: Write[] = [
+      { subject: subjects.task(work.message_id), body: encodeRecord(json, body), expect: previous?.seq ?? 0 },
+    ];
+    if (task.state === "routing" && pool && task.generation !== previous?.task.generation) {
+      const copy = carriesInput(task) ? body : input;
+      writes.push({
+        subject: subjects.queue(pool, levelOf(work.priority, isNested(work))),
+        body: encodeRecord(json, copy !== undefined && copy.length <= MAX_ENTRY_INPUT ? copy : undefined),
+      });
+    }
+    for (const planned of choresFor(previous?.task, task)) writes.push(choreWrite(planned));
+    return writes;
+  }
+
+  /** Stores a new task, or returns undefined if its id is taken. `fresh`: the id is random, so no one else knows it. */
+  async create(task: Task, input: string, fresh: boolean): Promise<StoredTask | undefined> {
+    const writes = this.writesFor(undefined, task, { body: input });
+    const [record, entry] = writes;
+    // Two single writes are quicker than a batch. If only the first lands, the task was never accepted.
+    if (fresh && record && entry && writes.length === 2 && this.writer.idle) {
+      const seq = await this.writer.commit([record]);
+      if (seq !== undefined) await this.writer.commit([{ ...entry, headers: { [RECORD_SEQ_HEADER]: String(seq) } }]);
+      return this.written(seq, task, input, undefined);
+    }
+    return this.written(await this.writer.commit(writes), task, input, undefined);
+  }
+
+  /** Applies a change to the latest state, reading again after a conflict. Returns the state that it left or found. */
+  async apply(
+    known: StoredTask,
+    change: TaskChange,
+    options: WriteOptions = {},
+  ): Promise<{ stored: StoredTask; applied: boolean }> {
+    for (let stored = known; ; ) {
+      const task = step(stored.task, change, this.#clock.now());
+      if (!task) return { stored, applied: false };
+      // The last record of a completed task always holds its result.
+      const body = stored.task.state === "completed" ? stored.body : options.body;
+      const writes = this.writesFor(stored, task, { body, input: options.input });
+      const written = this.written(await this.writer.commit(writes, options.persistent), task, body, stored.task);
+      if (written) return { stored: written, applied: true };
+      const latest = await this.read(task.work.message_id);
+      if (!latest) return { stored, applied: false };
+      stored = latest;
+    }
+  }
+
+  /** Tells the listeners about a commit of `writesFor`, unless it lost. */
+  written(seq: number | undefined, task: Task, body: string | undefined, previous?: Task): StoredTask | undefined {
+    if (seq === undefined) return undefined;
+    const stored = { task, seq, body };
+    for (const listener of this.listeners) listener(stored, previous);
+    return stored;
+  }
+}

@@ -1,0 +1,89 @@
+import { z } from "zod";
+import { workSchema } from "./envelope.js";
+import { errorInfoSchema } from "./errors.js";
+import { usageSchema } from "./usage.js";
+
+const v = z.literal(1);
+/** Numbers a call within one run of its caller's sidecar. */
+const n = z.number();
+
+const replyFields = {
+  v,
+  n,
+  /** Running plus waiting work at the receiver. */
+  load: z.number(),
+  usage: usageSchema.optional(),
+  /** How many chunks came before this reply. */
+  chunks: z.number().optional(),
+};
+
+/** What sidecars send each other. A frame is two lines: this JSON, then a packed payload or nothing. */
+export const frameSchema = z.discriminatedUnion("type", [
+  z.object({
+    v,
+    type: z.literal("task_request"),
+    n,
+    work: workSchema,
+    /** The offered tag that matched, if the request named it otherwise. */
+    offer: z.string().optional(),
+    attempt: z.number(),
+    /** The deadline, as remaining time, so that clocks need not agree. */
+    remaining_ms: z.number(),
+    stream: z.boolean().optional(),
+  }),
+  z.object({ type: z.literal("task_result"), ...replyFields }),
+  z.object({ type: z.literal("error"), ...replyFields, error: errorInfoSchema }),
+  z.object({ v, type: z.literal("ping"), n }),
+  z.object({ v, type: z.literal("ack"), n }),
+  z.object({ v, type: z.literal("chunk"), n, index: z.number() }),
+  /** "What became of this call? I have this many of its chunks." */
+  z.object({ v, type: z.literal("query"), n, chunks: z.number(), remaining_ms: z.number() }),
+  z.object({ v, type: z.literal("cancel"), n }),
+  /** The caller has these replies, so the receiver need not keep them. */
+  z.object({ v, type: z.literal("forget"), calls: z.array(n) }),
+  /** To a task's submitter. A completed task's result is the frame's payload. */
+  z.object({
+    v,
+    type: z.literal("task_ended"),
+    ok: z.boolean(),
+    id: z.string(),
+    agent: z.string().optional(),
+    run_ms: z.number().optional(),
+    usage: usageSchema.optional(),
+  }),
+  /** To a task's owner: read the record again. */
+  z.object({ v, type: z.literal("task_changed"), id: z.string() }),
+]);
+export type Frame = z.output<typeof frameSchema>;
+export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
+
+export const encodeFrame = (frame: Frame, body = ""): string => `${JSON.stringify(frame)}\n${body}\n`;
+
+/** Visits each frame of a message. A bad frame goes to `onInvalid`, with its call's number if it has one. */
+export function decodeFrames(
+  text: string,
+  onFrame: (frame: Frame, body: string) => void,
+  onInvalid: (problem: string, call: number | undefined) => void,
+): void {
+  for (let start = 0; start < text.length; ) {
+    const middle = text.indexOf("\n", start);
+    const end = middle < 0 ? -1 : text.indexOf("\n", middle + 1);
+    if (end < 0) return onInvalid("a frame must be two lines", undefined);
+    const json = parseOrUndefined(text.slice(start, middle));
+    const parsed = frameSchema.safeParse(json);
+    if (parsed.success) onFrame(parsed.data, text.slice(middle + 1, end));
+    else {
+      const request = z.object({ type: z.literal("task_request"), n }).safeParse(json);
+      onInvalid(json === undefined ? "the envelope is not JSON" : z.prettifyError(parsed.error), request.data?.n);
+    }
+    start = end + 1;
+  }
+}
+
+function parseOrUndefined(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,146 @@
+import type { StoredMsg } from "@nats-io/jetstream";
+import { Blobs } from "../broker/blobs.js";
+import type { BrokerClock } from "../broker/clock.js";
+import type { Broker } from "../broker/connection.js";
+import { CHORE_CONSUMER, INBOX_CONSUMER, INBOX_STREAM, TASK_STREAM } from "../broker/layout.js";
+import type { Logger } from "../broker/log.js";
+import { consumerOf, listQueues } from "../broker/queues.js";
+import { readMessage, readPages } from "../broker/stream-reader.js";
+import { type StoredTask, TaskStore } from "../broker/task-store.js";
+import type { Settings } from "../protocol/settings.js";
+import { subjects } from "../protocol/subjects.js";
+import { isFinished } from "../protocol/task.js";
+import { isOverdue } from "../protocol/task-machine.js";
+
+/** A queue is cleared only when it has been quiet for this long, because a purge holds up writes. */
+const QUIET_QUEUE = 10_000;
+/** An object is stored before the record that names it. */
+const BLOB_GRACE = 60_000;
+
+/**
+ * One pass over the stores that have no age limit of their own. A limit on the streams would evict accepted work, and
+ * expiring single messages would bring earlier states back, so the oldest part is purged only when nothing needs it.
+ */
+export async function cleanTasks(broker: Broker, settings: Settings, clock: BrokerClock, log: Logger): Promise<void> {
+  await clock.sync();
+  const store = new TaskStore(broker, clock);
+  const cutoff = clock.now() - settings.retention;
+  await clearQuietQueues(broker, clock);
+
+  let floor = Math.min(
+    await firstSeqSince(broker, TASK_STREAM, cutoff),
+    await firstUnhandled(broker, TASK_STREAM, CHORE_CONSUMER),
+  );
+  floor = await keepNeededTasks(broker, store, clock, cutoff, floor);
+  await carryTimers(broker, store, floor);
+  const inboxFloor = Math.min(
+    await firstSeqSince(broker, INBOX_STREAM, cutoff),
+    await firstUnhandled(broker, INBOX_STREAM, INBOX_CONSUMER),
+  );
+  const purged = (await purgeBelow(broker, TASK_STREAM, floor)) + (await purgeBelow(broker, INBOX_STREAM, inboxFloor));
+  const objects = await removeOrphanedBlobs(broker, store, clock, cutoff);
+  if (purged + objects > 0) log.info({ messages: purged, objects }, "Cleaned up what has passed the retention");
+}
+
+async function purgeBelow(broker: Broker, stream: string, seq: number, filter?: string): Promise<number> {
+  // To the broker, a sequence of 0 means everything.
+  return seq > 1 ? (await broker.jsm.streams.purge(stream, { seq, filter })).purged : 0;
+}
+
+async function firstSeqSince(broker: Broker, stream: string, time: number): Promise<number> {
+  const { state } = await broker.jsm.streams.info(stream);
+  const query = { start_time: new Date(time).toISOString() } as unknown as { seq: number };
+  return (await readMessage(broker, stream, query))?.seq ?? state.last_seq + 1;
+}
+
+async function firstUnhandled(broker: Broker, stream: string, consumer: string): Promise<number> {
+  const info = await broker.jsm.consumers.info(stream, consumer);
+  return info.num_pending + info.num_ack_pending > 0 ? info.ack_floor.stream_seq + 1 : Infinity;
+}
+
+/** Acknowledged entries are only copies. Removing them also takes the queue off the sweep's list. */
+async function clearQuietQueues(broker: Broker, clock: BrokerClock): Promise<void> {
+  for (const queue of await listQueues(broker)) {
+    const info = await broker.jsm.consumers.info(TASK_STREAM, consumerOf(queue)).catch(() => undefined);
+    if (!info || info.num_pending + info.num_ack_pending > 0) continue;
+    if (clock.now() - Date.parse(String(info.delivered.last_active ?? info.created)) < QUIET_QUEUE) continue;
+    await purgeBelow(broker, TASK_STREAM, info.delivered.stream_seq + 1, subjects.queue(queue.pool, queue.level));
+  }
+}
+
+/** Lowers the floor to the first record that a retained or running task needs. Waiting tasks are appended again. */
+async function keepNeededTasks(
+  broker: Broker,
+  store: TaskStore,
+  clock: BrokerClock,
+  cutoff: number,
+  floor: number,
+): Promise<number> {
+  const idOf = (message: StoredMsg) => message.subject.slice(subjects.task("").length);
+  for await (const page of readPages(broker, TASK_STREAM, subjects.task("*"), 0)) {
+    const old = page.filter(({ seq }) => seq < floor);
+    const needs = await Promise.all(
+      [...new Set(old.map(idOf))].map(async (id) => {
+        const latest = await store.read(id);
+        return latest ? firstNeeded(store, clock, latest, cutoff, floor) : Infinity;
+      }),
+    );
+    const needed = Math.min(...needs);
+    // A need from before this page is for a record that has already gone.
+    if (needed < floor) return Math.max(needed, old[0]?.seq ?? 0);
+    if (old.length < page.length) break;
+  }
+  return floor;
+}
+
+async function firstNeeded(
+  store: TaskStore,
+  clock: BrokerClock,
+  stored: StoredTask,
+  cutoff: number,
+  floor: number,
+): Promise<number> {
+  const { task } = stored;
+  const first = task.input_seq ?? stored.seq;
+  if (isFinished(task.state)) return task.updated_at >= cutoff ? first : Infinity;
+  if (first >= floor || task.kind === "run") return first;
+  const body = await store.readInput(stored);
+  if (isOverdue(task, clock.now())) await store.apply(stored, { type: "expire" });
+  else if ((await store.apply(stored, { type: "carry" }, { body })).applied) return Infinity;
+  return first;
+}
+
+async function carryTimers(broker: Broker, store: TaskStore, floor: number): Promise<void> {
+  for await (const page of readPages(broker, TASK_STREAM, subjects.timer("*"), 0)) {
+    const old = page.filter(({ seq }) => seq < floor);
+    await Promise.all(
+      old.map((timer) => {
+        const names = timer.header.keys().filter((name) => name.startsWith("Nats-Schedule"));
+        const headers = Object.fromEntries(names.map((name) => [name, timer.header.get(name)]));
+        return store.writer.commit([{ subject: timer.subject, body: timer.string(), headers, expect: timer.seq }]);
+      }),
+    );
+    if (old.length < page.length) return;
+  }
+}
+
+async function removeOrphanedBlobs(
+  broker: Broker,
+  store: TaskStore,
+  clock: BrokerClock,
+  cutoff: number,
+): Promise<number> {
+  const objects = await new Blobs(broker).store();
+  let removed = 0;
+  for (const { name, mtime } of await objects.list()) {
+    const [owner, id = ""] = name.split(".");
+    const storedAt = Date.parse(mtime);
+    // A call's objects are normally removed by its caller. These are left from one that died.
+    const orphaned =
+      owner === "task"
+        ? storedAt < Math.max(cutoff, clock.now() - BLOB_GRACE) && !(await store.read(id))
+        : owner === "call" && storedAt < Math.max(cutoff, clock.now() - 86_400_000);
+    if (orphaned && (await objects.delete(name)).success) removed++;
+  }
+  return removed;
+}

@@ -1,0 +1,263 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { isBlob } from "../../broker/blobs.js";
+import type { Card } from "../../protocol/card.js";
+import type { Work } from "../../protocol/envelope.js";
+import { ReachError } from "../../protocol/errors.js";
+import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
+import { Payload } from "../../protocol/payload.js";
+import { explainFinal, retryDelay, spendsNoAttempt } from "../../protocol/retry.js";
+import { addUsage, type Usage } from "../../protocol/usage.js";
+import type { Context } from "../context.js";
+import type { CallResult, Origin } from "../requests.js";
+import type { Route, RouteRequest } from "../routing/router.js";
+import { parentOf } from "../work.js";
+import type { Exchange, Exchanges, Reply } from "./exchanges.js";
+import type { RetryBudget } from "./retry-budget.js";
+
+/** When every candidate has turned the call away, go round again after each of these. A restart takes about as long. */
+const PAUSES_BETWEEN_ROUNDS = [100, 300, 900];
+const RECONNECT_PATIENCE = 5000;
+
+const notAnswering = ({ agent_id }: Card): ReachError =>
+  new ReachError(
+    "AGENT_UNAVAILABLE",
+    `The agent ${agent_id} does not answer. Start it, or another with this capability.`,
+    {
+      notStarted: true,
+    },
+  );
+
+const cancelled = (): ReachError => new ReachError("CANCELLED", "The caller stopped waiting.");
+
+/** One call at its sender, across every agent that it is tried on. */
+export class Call {
+  readonly #context: Context;
+  readonly #exchanges: Exchanges;
+  readonly #budget: RetryBudget;
+  readonly #work: Work;
+  readonly #options: WorkOptions;
+  readonly #origin: Origin;
+  readonly #request: RouteRequest;
+  readonly #startedAt = performance.now();
+  #deadline: number;
+  #attempt = 1;
+  #rounds = 0;
+  #tried: Set<string> | undefined;
+  #failure: ReachError | undefined;
+  #usage: Usage | undefined;
+  #exchange: Exchange | undefined;
+  #stopped: ReachError | undefined;
+  #wake: AbortController | undefined;
+  #delivering: Promise<void> | undefined;
+  #deliveries = 0;
+
+  constructor(
+    context: Context,
+    exchanges: Exchanges,
+    budget: RetryBudget,
+    work: Work,
+    input: Payload,
+    options: WorkOptions,
+    origin: Origin,
+  ) {
+    this.#context = context;
+    this.#exchanges = exchanges;
+    this.#budget = budget;
+    this.#work = work;
+    this.#options = options;
+    this.#origin = origin;
+    const { capability, source_agent: caller, tenant = DEFAULT_TENANT } = work;
+    this.#request = { capability, options, caller, tenant, input, exclude: undefined };
+    this.#deadline = Math.min(this.#startedAt + (options.timeout ?? Infinity), parentOf(origin)?.deadline ?? Infinity);
+  }
+
+  /** With `only`, as for a broadcast, no other agent is tried. */
+  async run(only?: Route): Promise<CallResult> {
+    const { router, blobs } = this.#context;
+    const unwatch = this.#watchForStop();
+    let packed = "";
+    this.#budget.deposit();
+    try {
+      for (;;) {
+        const route = only ?? (this.#failure ? undefined : router.forCall(this.#request)) ?? (await this.#search());
+        if (packed === "") {
+          this.#limitTime(route);
+          const packing = blobs.pack(this.#request.input);
+          packed = typeof packing === "string" ? packing : await packing;
+        }
+        const probe = router.vet(route.card);
+        if (probe && !(await probe)) {
+          await this.#recover(route, notAnswering(route.card), only !== undefined);
+          continue;
+        }
+        const sentAt = performance.now();
+        const reply = await this.#send(route, packed, sentAt);
+        const { outcome, usage } = reply;
+        router.settled(route.card, verdictOn(reply), performance.now() - sentAt, reply.load, route.capability.name);
+        if (usage) this.#usage = addUsage(this.#usage, usage);
+        if (this.#delivering) await this.#delivering;
+        if (typeof outcome !== "string") await this.#recover(route, outcome, only !== undefined);
+        else return this.#result(route.card, isBlob(outcome) ? await this.#fetch(outcome) : Payload.fromLine(outcome));
+      }
+    } catch (thrown) {
+      const error = ReachError.from(thrown);
+      error.traceId = this.#work.trace_id;
+      throw error;
+    } finally {
+      unwatch?.();
+      blobs.discard(packed);
+    }
+  }
+
+  #watchForStop(): (() => void) | undefined {
+    const { signal } = this.#origin;
+    const parent = parentOf(this.#origin);
+    if (!signal && !parent) return undefined;
+    const onSignal = () => this.#stop(cancelled());
+    const onParent = (reason: ReachError) => this.#stop(new ReachError(reason.code, reason.message));
+    if (signal?.aborted) onSignal();
+    signal?.addEventListener("abort", onSignal);
+    parent?.onAbort(onParent);
+    return () => {
+      signal?.removeEventListener("abort", onSignal);
+      parent?.offAbort(onParent);
+    };
+  }
+
+  #stop(reason: ReachError): void {
+    this.#stopped ??= reason;
+    this.#wake?.abort();
+    if (this.#exchange) this.#exchanges.abandon(this.#exchange, reason);
+  }
+
+  #limitTime({ card, capability }: Route): void {
+    if (this.#options.timeout !== undefined) return;
+    const { ms } = this.#context.directory.timeoutFor(card.pool, capability);
+    this.#deadline = Math.min(this.#deadline, this.#startedAt + ms);
+  }
+
+  #send({ card, capability }: Route, packed: string, now: number): Promise<Reply> {
+    if (this.#stopped) throw this.#stopped;
+    if (this.#context.closed.aborted) throw this.#context.closed.reason;
+    const work = this.#work;
+    const exchange = this.#exchanges.open(card, now, this.#deadline);
+    const { onChunk } = this.#origin;
+    const delivery = ++this.#deliveries;
+    if (onChunk) exchange.onChunk = (chunk) => this.#deliver(chunk, delivery, onChunk);
+    this.#exchange = exchange;
+    this.#context.router.sent(card);
+    this.#exchanges.send(
+      exchange,
+      {
+        v: 1,
+        type: "task_request",
+        n: exchange.n,
+        work,
+        offer: capability.name === work.capability ? undefined : capability.name,
+        attempt: this.#attempt,
+        remaining_ms: Math.ceil(this.#deadline - now),
+        stream: onChunk ? true : undefined,
+      },
+      packed,
+    );
+    return exchange.reply;
+  }
+
+  #deliver(packed: string, delivery: number, onChunk: NonNullable<Origin["onChunk"]>): void {
+    this.#delivering = (this.#delivering ?? Promise.resolve()).then(async () =>
+      onChunk(await this.#fetch(packed), delivery),
+    );
+    this.#delivering.catch((error: unknown) => this.#stop(ReachError.from(error)));
+  }
+
+  async #fetch(packed: string): Promise<Payload> {
+    const payload = await this.#context.blobs.unpack(packed);
+    this.#context.blobs.discard(packed);
+    return payload;
+  }
+
+  #result(card: Card, result: Payload): CallResult {
+    const { message_id: messageId, trace_id: traceId, sampled } = this.#work;
+    return { result, agent: card.agent_id, messageId, traceId, sampled, usage: this.#usage };
+  }
+
+  /** Returns if the call should go again. */
+  async #recover({ card, capability }: Route, error: ReachError, onlyHere: boolean): Promise<void> {
+    const info = error.toJSON();
+    if (this.#stopped || performance.now() >= this.#deadline) throw this.#stopped ?? error;
+    this.#failure = error;
+    this.#tried ??= new Set();
+    this.#tried.add(card.incarnation);
+    if (spendsNoAttempt(info)) {
+      if (onlyHere) throw error;
+      return;
+    }
+    const terms = { ...this.#options, idempotent: capability.idempotent };
+    const delay = retryDelay(info, terms, this.#attempt - 1);
+    const now = performance.now();
+    if (delay === undefined || now + delay >= this.#deadline || !this.#budget.withdraw(now)) {
+      throw ReachError.fromInfo(explainFinal(info, terms));
+    }
+    const { trace_id, message_id } = this.#work;
+    this.#context.log.warn({ trace_id, message_id, agent: card.agent_id, error: info }, "Retrying a call");
+    this.#attempt++;
+    await this.#pause(delay);
+  }
+
+  /** Finds an agent that has not been tried or, failing that, one to try again. */
+  async #search(): Promise<Route> {
+    const { router } = this.#context;
+    const tried = this.#tried;
+    const untried = { ...this.#request, exclude: tried && ((card: Card) => tried.has(card.incarnation)) };
+    for (;;) {
+      await this.#awaitConnection();
+      const route = router.forCall(untried);
+      if (route) return route;
+      const failure = this.#failure;
+      if (failure?.code !== "BUSY") await router.discover(untried);
+      const found = router.forCall(untried);
+      if (found) return found;
+      if (!failure) throw router.refusal(this.#request);
+      if (failure.notStarted) {
+        const pause = failure.code === "BUSY" ? undefined : PAUSES_BETWEEN_ROUNDS[this.#rounds++];
+        if (pause === undefined || performance.now() + pause >= this.#deadline) throw this.#final(failure);
+        await this.#pause(pause);
+      }
+      const again = router.forCall(untried) ?? router.forCall(this.#request);
+      if (again) return again;
+      if (!failure.notStarted) throw failure;
+    }
+  }
+
+  /** A refusal of a retry does not undo the attempts before it. */
+  #final(failure: ReachError): ReachError {
+    return this.#attempt === 1 ? failure : ReachError.fromInfo({ ...failure.toJSON(), not_started: false });
+  }
+
+  async #awaitConnection(): Promise<void> {
+    const giveUpAt = Math.min(this.#deadline, performance.now() + RECONNECT_PATIENCE);
+    while (!this.#context.broker.connected) {
+      if (this.#context.closed.aborted) throw this.#context.closed.reason;
+      if (performance.now() >= giveUpAt) {
+        const detail = "This sidecar has lost its connection to NATS and is reconnecting. Check that the broker is up.";
+        throw this.#final(new ReachError("BROKER_UNAVAILABLE", detail, { notStarted: true }));
+      }
+      await this.#pause(50);
+    }
+  }
+
+  async #pause(ms: number): Promise<void> {
+    this.#wake ??= new AbortController();
+    if (!this.#stopped) await sleep(ms, undefined, { signal: this.#wake.signal }).catch(() => undefined);
+    if (this.#stopped) throw this.#stopped;
+  }
+}
+
+/** What a reply says about the agent's health. The caller's own mistakes and choices say nothing. */
+function verdictOn({ outcome, load }: Reply): "ok" | "failed" | "refused" | "unreachable" | "neutral" {
+  if (typeof outcome === "string") return "ok";
+  if (outcome.code === "OUTCOME_UNKNOWN") return load === undefined ? "unreachable" : "failed";
+  if (outcome.notStarted) return load === undefined ? "unreachable" : "refused";
+  if (outcome.code === "PREEMPTED") return "refused";
+  return outcome.retryable ? "failed" : "neutral";
+}

@@ -1,0 +1,41 @@
+import { formatDuration } from "../../protocol/duration.js";
+import { ReachError } from "../../protocol/errors.js";
+import type { WorkOptions } from "../../protocol/options.js";
+import type { Payload } from "../../protocol/payload.js";
+import type { CallResult, Origin } from "../requests.js";
+import type { Tasks } from "../tasks/tasks.js";
+
+/** A call that needs storage, such as one with an idempotency key, runs as a task and waits for it. */
+export async function callAsTask(
+  tasks: Tasks,
+  capability: string,
+  input: Payload,
+  options: WorkOptions,
+  origin: Origin,
+  defaultTimeout: number,
+): Promise<CallResult> {
+  const patience = (options.delay ?? 0) + (options.timeout ?? defaultTimeout);
+  // The caller may give up after `patience`, so the task must not start later than that.
+  const { id, trace_id } = await tasks.submit(capability, input, { ttl: patience, ...options }, origin);
+  const timeUp = new AbortController();
+  const giveUp = () => timeUp.abort();
+  // With no timeout of the caller's, the task's ttl and the capability's own timeout bound the wait.
+  const timer = options.timeout === undefined ? undefined : setTimeout(giveUp, Math.min(patience, 2 ** 31 - 1));
+  const waiter = { ...origin, signal: AbortSignal.any([timeUp.signal, ...(origin.signal ? [origin.signal] : [])]) };
+  try {
+    if (origin.onChunk) {
+      for await (const event of tasks.events(id, undefined, waiter)) {
+        if (event.type === "chunk") origin.onChunk(event.chunk, event.attempt);
+      }
+    }
+    return await tasks.result(id, waiter);
+  } catch (thrown) {
+    if (!timeUp.signal.aborted) throw thrown;
+    const detail = `The task ${id} did not finish within ${formatDuration(patience)}. Ask for it by that id, or repeat the call with the same key.`;
+    const error = new ReachError("TIMEOUT", detail);
+    error.traceId = trace_id;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
+}

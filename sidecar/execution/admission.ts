@@ -1,0 +1,31 @@
+import type { Capability, Card } from "../../protocol/card.js";
+import type { Work } from "../../protocol/envelope.js";
+import { ReachError } from "../../protocol/errors.js";
+import { DEFAULT_TENANT } from "../../protocol/options.js";
+import type { Directory } from "../routing/directory.js";
+
+/** The receiver's own checks, for calls and tasks alike. The sender's only save a trip. */
+export class Admission {
+  readonly #card: Card;
+  readonly #directory: Directory;
+  readonly #offers: Map<string, Capability>;
+
+  constructor(card: Card, directory: Directory) {
+    this.#card = card;
+    this.#directory = directory;
+    this.#offers = new Map(card.capabilities.map((offer) => [offer.name, offer]));
+  }
+
+  /** The capability to run, or why not. `tag` is the offer that the sender's router matched. */
+  check(work: Work, tag: string): Capability | ReachError {
+    const offer = this.#offers.get(tag);
+    if (!offer) {
+      const detail = `The agent ${this.#card.agent_id} no longer offers "${tag}".`;
+      return new ReachError("AGENT_UNAVAILABLE", detail, { notStarted: true });
+    }
+    const tenant = work.tenant ?? DEFAULT_TENANT;
+    if (this.#directory.permits(work.source_agent, tag, tenant)) return offer;
+    const detail = `The access policy does not let ${work.source_agent} use "${tag}" for the tenant "${tenant}". Ask an operator to allow it.`;
+    return new ReachError("FORBIDDEN", detail);
+  }
+}

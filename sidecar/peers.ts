@@ -1,0 +1,108 @@
+import type { Msg } from "@nats-io/transport-node";
+import type { Broker } from "../broker/connection.js";
+import type { Logger } from "../broker/log.js";
+import { decodeFrames, encodeFrame, type Frame, type FrameOf } from "../protocol/frames.js";
+import { ANY_ADDRESS, type Member, senderOf, subjects } from "../protocol/subjects.js";
+
+/** The sender of a frame, as the broker vouches for it. */
+export interface Sender extends Member {
+  address: string;
+}
+
+type Handler<Type extends Frame["type"]> = (frame: FrameOf<Type>, body: string, from: Sender) => void;
+
+interface Outbox {
+  id: number;
+  text: string;
+  /** Whether someone wants to know if the peer is not there. */
+  tracked: boolean;
+}
+
+const MAX_BATCH_LENGTH = 64 * 1024;
+const MAX_KNOWN_SENDERS = 4096;
+
+/** Frames to and from other sidecars. Those for one peer that are ready in the same turn share a NATS message. */
+export class Peers {
+  /** Called with a batch that certainly reached nobody. */
+  onBounce: (batch: number) => void = () => {};
+
+  readonly #broker: Broker;
+  readonly #address: string;
+  readonly #log: Logger;
+  readonly #bouncePrefix: string;
+  readonly #handlers = new Map<string, (frame: never, body: string, from: Sender) => void>();
+  readonly #senders = new Map<string, Sender>();
+  #outboxes = new Map<string, Outbox>();
+  #batches = 0;
+
+  constructor(broker: Broker, self: Member, address: string, log: Logger) {
+    this.#broker = broker;
+    this.#address = address;
+    this.#log = log;
+    this.#bouncePrefix = `${broker.inbox}.${self.incarnation}.b.`;
+    broker.listen(subjects.peer(address, ANY_ADDRESS), (message) => this.#receive(message));
+    broker.listen(`${this.#bouncePrefix}*`, ({ subject, headers }) => {
+      if (headers?.code === 503) this.onBounce(Number(subject.slice(this.#bouncePrefix.length)));
+    });
+  }
+
+  on<Type extends Frame["type"]>(type: Type, handler: Handler<Type>): void {
+    this.#handlers.set(type, handler);
+  }
+
+  send(to: string, frame: Frame, body?: string): void {
+    this.sendEncoded(to, encodeFrame(frame, body));
+  }
+
+  /** Returns the batch that the frame travels in. Only a `tracked` one can bounce. */
+  sendEncoded(to: string, text: string, tracked = false): number {
+    let outbox = this.#outboxes.get(to);
+    if (outbox && outbox.text.length + text.length > MAX_BATCH_LENGTH) {
+      this.#publish(to, outbox);
+      outbox = undefined;
+    }
+    if (!outbox) {
+      if (this.#outboxes.size === 0) setImmediate(this.flush);
+      outbox = { id: ++this.#batches, text: "", tracked };
+      this.#outboxes.set(to, outbox);
+    }
+    outbox.text += text;
+    outbox.tracked ||= tracked;
+    return outbox.id;
+  }
+
+  readonly flush = (): void => {
+    const outboxes = this.#outboxes;
+    this.#outboxes = new Map();
+    for (const [to, outbox] of outboxes) this.#publish(to, outbox);
+  };
+
+  #publish(to: string, { id, text, tracked }: Outbox): void {
+    if (this.#broker.connected) {
+      const reply = tracked ? this.#bouncePrefix + id : undefined;
+      this.#broker.publish(subjects.peer(to, this.#address), Buffer.from(text), reply);
+    } else if (tracked) setImmediate(this.onBounce, id);
+  }
+
+  #receive({ subject, data }: Msg): void {
+    const from = this.#senders.get(subject) ?? this.#meet(subject);
+    decodeFrames(
+      Buffer.from(data.buffer, data.byteOffset, data.length).toString(),
+      (frame, body) => this.#handlers.get(frame.type)?.(frame as never, body, from),
+      (problem, n) => {
+        this.#log.warn({ from: from.agent_id, problem }, "Refused a bad envelope");
+        if (n === undefined) return;
+        const detail = `The envelope cannot be used. ${problem}\nCheck that both sidecars run the same release.`;
+        const error = { code: "INVALID_INPUT", detail, retryable: false } as const;
+        this.send(from.address, { v: 1, type: "error", n, load: 0, error });
+      },
+    );
+  }
+
+  #meet(subject: string): Sender {
+    if (this.#senders.size >= MAX_KNOWN_SENDERS) this.#senders.clear();
+    const sender = { ...senderOf(subject), address: subject.split(".").slice(-3).join(".") };
+    this.#senders.set(subject, sender);
+    return sender;
+  }
+}

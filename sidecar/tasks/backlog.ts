@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { TASK_STREAM } from "../../broker/layout.js";
+import { consumerOf, listQueues } from "../../broker/queues.js";
+import { storageFull } from "../../broker/writer.js";
+import { queueFull, shareOfQueue } from "../../protocol/admission.js";
+import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
+import type { Context } from "../context.js";
+
+/** What each sweep tells every sidecar. */
+export const backlogReportSchema = z.object({
+  v: z.literal(1),
+  queues: z.array(z.object({ pool: z.string(), level: z.string(), waiting: z.number(), running: z.number() })),
+  /** Pools with a backlog and no member taking work. */
+  stalled: z.array(z.string()),
+  storage: z.object({ used: z.number(), limit: z.number() }),
+});
+export type BacklogReport = z.output<typeof backlogReportSchema>;
+
+export const BACKLOG_TOPIC = "backlog";
+
+/** A full store would refuse outcomes too, so submissions stop well before. */
+const STORAGE_SHARE = 0.8;
+const RECOUNT_EVERY = 100;
+
+/** This sidecar's estimate of each pool's queue: the last sweep's count, and its own submissions since. */
+export class Backlog {
+  readonly listeners: ((report: BacklogReport) => void)[] = [];
+  report: BacklogReport | undefined;
+  /** On `performance.now()`. */
+  reportedAt = performance.now();
+  stalled = new Set<string>();
+
+  readonly #context: Context;
+  readonly #stored = new Map<string, number>();
+  readonly #writing = new Map<string, number>();
+  readonly #recounts = new Map<string, Promise<void>>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    context.broker.listen(subjects.gossip(BACKLOG_TOPIC, ANY_ADDRESS), (message) => {
+      const report = backlogReportSchema.parse(message.json());
+      this.report = report;
+      this.reportedAt = performance.now();
+      this.stalled = new Set(report.stalled);
+      this.#stored.clear();
+      for (const { pool, waiting } of report.queues) this.adjust(pool, waiting);
+      for (const listener of this.listeners) listener(report);
+    });
+  }
+
+  readonly of = (pool: string): number => (this.#stored.get(pool) ?? 0) + (this.#writing.get(pool) ?? 0);
+
+  adjust(pool: string, change: number): void {
+    this.#stored.set(pool, Math.max(0, (this.#stored.get(pool) ?? 0) + change));
+  }
+
+  checkStorage(): void {
+    const { used = 0, limit = 0 } = this.report?.storage ?? {};
+    if (limit > 0 && used >= limit * STORAGE_SHARE) throw storageFull();
+  }
+
+  /** Runs a write that adds a task to the pool, unless the pool is too full for this priority. */
+  async admit<T>(pool: string, limit: number, priority: number, write: () => Promise<T>): Promise<T> {
+    const share = shareOfQueue(limit, priority);
+    if (this.of(pool) >= share) await this.#recount(pool);
+    if (this.of(pool) >= share) throw queueFull(`The queue of the pool ${pool}`, this.of(pool), priority, 2000);
+    this.#writing.set(pool, (this.#writing.get(pool) ?? 0) + 1);
+    try {
+      const written = await write();
+      this.adjust(pool, 1);
+      return written;
+    } finally {
+      const writing = (this.#writing.get(pool) ?? 1) - 1;
+      if (writing > 0) this.#writing.set(pool, writing);
+      else this.#writing.delete(pool);
+    }
+  }
+
+  /** The estimate does not see tasks start, so ask the broker before refusing anything. */
+  #recount(pool: string): Promise<void> {
+    const { broker } = this.#context;
+    const count = async () => {
+      const before = this.#stored.get(pool) ?? 0;
+      const queues = await listQueues(broker, pool);
+      const infos = await Promise.all(queues.map((queue) => broker.jsm.consumers.info(TASK_STREAM, consumerOf(queue))));
+      this.adjust(pool, infos.reduce((sum, info) => sum + info.num_pending, 0) - before);
+    };
+    let recount = this.#recounts.get(pool);
+    if (!recount) {
+      recount = count()
+        .catch(() => undefined)
+        .finally(() => setTimeout(() => this.#recounts.delete(pool), RECOUNT_EVERY).unref());
+      this.#recounts.set(pool, recount);
+    }
+    return recount;
+  }
+}

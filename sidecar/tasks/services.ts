@@ -1,0 +1,26 @@
+import type { Chores } from "../chores.js";
+import type { Context } from "../context.js";
+import { Backlog } from "./backlog.js";
+import { Placement } from "./placement.js";
+import { Submissions } from "./submissions.js";
+import { Sweep } from "./sweep.js";
+import { handleTaskChores } from "./task-chores.js";
+import { Watch } from "./watch.js";
+
+/** The parts of task handling that every sidecar has, with or without an agent. */
+export class TaskServices {
+  readonly backlog: Backlog;
+  readonly placement: Placement;
+  readonly watch: Watch;
+  readonly submissions: Submissions;
+  readonly sweep: Sweep;
+
+  constructor(context: Context, chores: Chores) {
+    this.backlog = new Backlog(context);
+    this.placement = new Placement(context, this.backlog);
+    this.watch = new Watch(context, this.backlog);
+    this.submissions = new Submissions(context, this.placement, this.backlog, this.watch);
+    this.sweep = new Sweep(context, chores, this.backlog, this.placement);
+    handleTaskChores(context, chores, this.placement);
+  }
+}

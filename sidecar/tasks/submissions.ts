@@ -1,0 +1,106 @@
+import { randomId } from "../../broker/random-id.js";
+import type { StoredTask } from "../../broker/task-store.js";
+import { AGENT_DEFAULTS } from "../../protocol/card.js";
+import type { Work } from "../../protocol/envelope.js";
+import { ReachError } from "../../protocol/errors.js";
+import { canonicalJson } from "../../protocol/json.js";
+import { digest } from "../../protocol/names.js";
+import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
+import { Payload } from "../../protocol/payload.js";
+import type { Task, TaskTerms } from "../../protocol/task.js";
+import { newTask } from "../../protocol/task-machine.js";
+import type { Context } from "../context.js";
+import type { Receipt } from "../requests.js";
+import { checkWebhookUrl } from "../webhooks.js";
+import type { Backlog } from "./backlog.js";
+import { type Placement, requestFor } from "./placement.js";
+import type { Watch } from "./watch.js";
+
+export function termsOf(options: WorkOptions): TaskTerms | undefined {
+  const { priority, delay, idempotency_key, tenant, budget, ...terms } = options;
+  return Object.values(terms).some((value) => value !== undefined) ? terms : undefined;
+}
+
+/** One key is one task for each tenant and capability, because every sidecar derives the same id from it. */
+export const idForKey = (tenant: string | undefined, capability: string, key: string): string =>
+  digest("key", tenant ?? DEFAULT_TENANT, capability, key);
+
+export const hashInput = (input: Payload): string => digest(canonicalJson(input.json));
+
+/** Accepts new tasks. */
+export class Submissions {
+  readonly #context: Context;
+  readonly #placement: Placement;
+  readonly #backlog: Backlog;
+  readonly #watch: Watch;
+
+  constructor(context: Context, placement: Placement, backlog: Backlog, watch: Watch) {
+    this.#context = context;
+    this.#placement = placement;
+    this.#backlog = backlog;
+    this.#watch = watch;
+  }
+
+  /** `derivedId` makes a repeat of the same submission harmless. An idempotency key takes precedence over it. */
+  async submit(work: Work, input: Payload, options: WorkOptions, derivedId?: string): Promise<Receipt> {
+    const { store, blobs, directory, clock, ledger, address } = this.#context;
+    const key = work.idempotency_key;
+    const id = key === undefined ? derivedId : idForKey(work.tenant, directory.catalog.canonical(work.capability), key);
+    const hash = key === undefined ? undefined : hashInput(input);
+    if (id) {
+      work.message_id = id;
+      const existing = await store.read(id);
+      if (existing) return this.repeat(existing, work, hash);
+    }
+    this.#backlog.checkStorage();
+    if (options.callback) await checkWebhookUrl(this.#context, options.callback);
+    if (work.budgets) await ledger.checkBudgets(work);
+    const draft = { work, terms: termsOf(options) };
+    const place = this.#placement.find(draft, input) ?? (await this.#placement.search(draft, input));
+    if (place.route) directory.checkInput(place.route.capability, input);
+    const task = newTask(draft, options.delay ? { delay: options.delay } : place, clock.now());
+    task.input_hash = hash;
+    task.notify = address;
+
+    const limit = place.route?.card.backlog_limit ?? AGENT_DEFAULTS.backlog_limit;
+    const created = await this.#backlog.admit(place.pool, limit, work.priority, async () => {
+      const packing = blobs.pack(input, work.message_id);
+      this.#watch.expect(task);
+      return store.create(task, typeof packing === "string" ? packing : await packing, id === undefined);
+    });
+    if (created) return receiptFor(task, false);
+    this.#watch.forget(work.message_id);
+    const winner = await store.read(work.message_id);
+    return winner ? this.repeat(winner, work, hash) : this.submit(work, input, options, derivedId ?? randomId());
+  }
+
+  /** Keeps a submission that cannot run as a failed task, for a sender that is no longer there to be told. */
+  async reject(work: Work, input: Payload, error: ReachError): Promise<void> {
+    const { store, blobs, clock } = this.#context;
+    const task: Task = { ...newTask({ work }, { delay: 0 }, clock.now()), state: "failed", error: error.toJSON() };
+    await store.create(task, await blobs.pack(input, work.message_id), false);
+  }
+
+  /** Answers a submission whose task exists, and opens that task to the new caller. */
+  async repeat(existing: StoredTask, work: Work, inputHash: string | undefined): Promise<Receipt> {
+    const { store, directory, router } = this.#context;
+    const { task } = existing;
+    const caller = work.source_agent;
+    if (!directory.permits(caller, task.offer ?? task.work.capability, work.tenant ?? DEFAULT_TENANT)) {
+      throw router.refusal(requestFor({ work }, Payload.NULL));
+    }
+    if (task.input_hash !== inputHash) {
+      const detail = `The idempotency key "${work.idempotency_key}" was already used with another payload. Send the same payload, or use a new key.`;
+      throw new ReachError("IDEMPOTENCY_CONFLICT", detail);
+    }
+    if (!directory.isOperator(caller)) await store.apply(existing, { type: "share", caller });
+    return receiptFor(task, true);
+  }
+}
+
+export const receiptFor = ({ work, state }: Task, duplicate: boolean): Receipt => ({
+  id: work.message_id,
+  state,
+  trace_id: work.trace_id,
+  duplicate,
+});

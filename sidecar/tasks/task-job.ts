@@ -1,0 +1,297 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { isBlob } from "../../broker/blobs.js";
+import type { Entry } from "../../broker/queues.js";
+import type { StoredTask } from "../../broker/task-store.js";
+import type { Capability } from "../../protocol/card.js";
+import { ReachError } from "../../protocol/errors.js";
+import { digest } from "../../protocol/names.js";
+import { Payload } from "../../protocol/payload.js";
+import { isFinished, MAX_INLINE_ANSWER, MAX_QUESTIONS, type Task } from "../../protocol/task.js";
+import { isOverdue, type OwnerChange, type TaskChange } from "../../protocol/task-machine.js";
+import { addUsage, type Usage } from "../../protocol/usage.js";
+import type { Context } from "../context.js";
+import type { Executor } from "../execution/executor.js";
+import { Job, type Outcome } from "../execution/job.js";
+import { cancelledAncestor } from "./ancestors.js";
+import { loadInput } from "./placement.js";
+
+/** What a task's job needs from the worker that holds it. */
+export interface TaskHost {
+  readonly pool: string;
+  /** The agent is in this process, so having the task and acknowledging it are one step. */
+  readonly embedded: boolean;
+  /** The job no longer needs its entry. `done`: nor does anyone else. */
+  letGo(job: TaskJob, entry: Entry, done: boolean): void;
+  remove(job: TaskJob): void;
+}
+
+interface Progress {
+  chunks: Payload[];
+  length: number;
+  usage?: Usage;
+  memo?: string;
+  stored: Promise<void>;
+}
+
+/** A pause after each write of chunks lets more gather, and gives a cancel its turn at the record. */
+const PROGRESS_PAUSE = 10;
+/** After this many owners have died with a task, it runs alone, so that it cannot take other tasks down again. */
+const LOSSES_BEFORE_SOLO = 2;
+
+/** A task at the sidecar that pulled it: claim, run, store the outcome, and only then acknowledge the entry. */
+export class TaskJob extends Job {
+  readonly durable = true;
+  timeout: NonNullable<Task["timeout"]>;
+  stored: StoredTask;
+  /** Set once the claim is stored. */
+  hold: number | undefined;
+
+  readonly #host: TaskHost;
+  #entry: Entry | undefined;
+  /** Writes go one at a time, each on top of the last. */
+  #writes: Promise<unknown> | undefined;
+  #progress: Progress | undefined;
+  #dropped = false;
+  #asked: Map<string, number> | undefined;
+  #onAnswers: (() => void)[] | undefined;
+
+  constructor(context: Context, executor: Executor, host: TaskHost, offer: Capability, entry: Entry) {
+    const { task } = entry.stored;
+    super(context, executor, task.work, offer);
+    this.#host = host;
+    this.#entry = entry;
+    this.stored = entry.stored;
+    this.solo = (task.losses ?? 0) >= LOSSES_BEFORE_SOLO;
+    const { timeout: ms, timeout_layer: layer = "request" } = task.terms ?? {};
+    this.timeout = ms === undefined ? context.directory.timeoutFor(host.pool, offer) : { ms, layer };
+  }
+
+  /** Its questions are answered, and this entry lets it go on once it has a slot again. */
+  resumeWith(entry: Entry): void {
+    this.#entry = entry;
+    if (entry.stored.seq > this.stored.seq) this.stored = entry.stored;
+    this.executor.admit(this);
+  }
+
+  /** A redelivery of the entry in hand: renewals must name the latest delivery. */
+  holds(entry: Entry): boolean {
+    return this.#entry?.stored.task.generation === entry.stored.task.generation;
+  }
+
+  begin(): void {
+    this.#inTurn(() => this.#claim()).catch((error: unknown) => {
+      this.log.warn({ err: error }, "Could not start a task");
+      this.drop(ReachError.from(error));
+    });
+  }
+
+  /** Stops without writing: the task is no longer, or never became, ours to end. */
+  drop(reason: ReachError): void {
+    this.#dropped = true;
+    this.executor.abort(this, reason);
+  }
+
+  /** Takes in a fresh read of the record, and stops if it shows that the claim has gone. */
+  observe(stored: StoredTask): void {
+    if (stored.seq < this.stored.seq) return;
+    this.stored = stored;
+    if (this.hold === undefined || stored.task.hold === this.hold) return;
+    const { state, error } = stored.task;
+    const lost = new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
+    this.drop(error && (state === "cancelled" || state === "expired") ? ReachError.fromInfo(error) : lost);
+  }
+
+  report(outcome: Outcome): void {
+    const write = async () => {
+      if (this.#dropped || this.hold === undefined) return;
+      if (outcome instanceof ReachError) await this.#write({ type: "fail", error: outcome.toJSON() });
+      else await this.#write({ type: "complete" }, await this.#pack(outcome));
+    };
+    this.#inTurn(write)
+      .catch((error: unknown) => this.log.error({ err: error }, "Could not store a task's outcome"))
+      .then(() => {
+        this.#letGo();
+        this.#host.remove(this);
+      });
+  }
+
+  acknowledge(): void {
+    if (this.stored.task.state !== "delivered") return;
+    this.#inTurn(() => this.#write({ type: "acknowledge" })).catch(() => undefined);
+  }
+
+  emit(chunk: Payload): Promise<void> {
+    const progress = this.#gather(chunk.line.length);
+    progress.chunks.push(chunk);
+    // A producer that awaits each chunk waits for storage only when it has got well ahead of it.
+    return progress.length > this.context.blobs.inlineLimit / 2 ? progress.stored : Promise.resolve();
+  }
+
+  remember(memo: string): Promise<void> {
+    const progress = this.#gather(0);
+    progress.memo = memo;
+    return progress.stored;
+  }
+
+  protected addUsage(usage: Usage): void {
+    const progress = this.#gather(0);
+    progress.usage = addUsage(progress.usage, usage);
+  }
+
+  async ask(question: Payload, id = this.#questionId(question)): Promise<Payload> {
+    const answerTo = () => this.stored.task.questions?.find((one) => one.id === id)?.answer;
+    await this.#inTurn(async () => {
+      if (answerTo() !== undefined || this.endedAt !== undefined) return;
+      if (id.length > 128 || (this.stored.task.questions?.length ?? 0) >= MAX_QUESTIONS) {
+        throw new ReachError(
+          "INVALID_INPUT",
+          `A task may ask ${MAX_QUESTIONS} questions, with ids of up to 128 characters.`,
+        );
+      }
+      const packed = await this.context.blobs.pack(question, this.messageId, MAX_INLINE_ANSWER);
+      await this.#write({ type: "ask", question: { id, question: packed } });
+      if (this.stored.task.state !== "input_required") return;
+      // The attempt's time stands still while a person thinks.
+      if (this.deadline !== Infinity)
+        this.timeout = { ...this.timeout, ms: Math.max(1, Math.round(this.deadline - performance.now())) };
+      this.deadline = Infinity;
+      this.#letGo();
+      this.executor.pause(this);
+    });
+    for (let answer = answerTo(); ; answer = answerTo()) {
+      if (this.abortReason) throw this.abortReason;
+      if (answer !== undefined && this.deadline !== Infinity) return this.context.blobs.unpack(answer);
+      await new Promise<void>((resume) => {
+        this.#onAnswers = [...(this.#onAnswers ?? []), resume];
+        this.onAbort(() => resume());
+      });
+    }
+  }
+
+  /** The same question gets the same id in every attempt, so a later one finds the recorded answer. */
+  #questionId(question: Payload): string {
+    const hash = digest(question.line).slice(0, 8);
+    this.#asked ??= new Map();
+    const times = (this.#asked.get(hash) ?? 0) + 1;
+    this.#asked.set(hash, times);
+    return times === 1 ? hash : `${hash}-${times}`;
+  }
+
+  async #claim(): Promise<void> {
+    const { store, self, clock } = this.context;
+    const generation = this.#entry?.stored.task.generation ?? 0;
+    const { task, body } = this.stored;
+    const resumes = this.hold;
+    const simple =
+      body !== undefined && !isBlob(body) && !task.work.ancestors && !task.work.budgets && resumes === undefined;
+    const veto = isOverdue(task, clock.now())
+      ? { type: "expire" as const }
+      : simple
+        ? this.#accept(Payload.fromLine(body))
+        : await this.#prepare();
+    if (this.endedAt !== undefined) return;
+    const { timeout } = this;
+    const [idempotent, acknowledged] = [this.offer.idempotent, this.#host.embedded];
+    const change = veto ?? { type: "claim", generation, owner: self, idempotent, timeout, acknowledged, resumes };
+    const { stored, applied } = await store.apply(this.stored, change, { persistent: true });
+    if (!applied || veto || isFinished(stored.task.state)) {
+      this.observe(stored);
+      return this.drop(new ReachError("CANCELLED", "The task moved on before it could start here."));
+    }
+    this.stored = stored;
+    this.hold = stored.task.hold;
+    this.attempt = stored.task.attempt;
+    this.memo = stored.task.memo;
+    this.deadline = performance.now() + timeout.ms;
+    if (resumes === undefined) return this.executor.execute(this);
+    if (this.endedAt === undefined) this.phase = "running";
+    for (const resume of this.#onAnswers?.splice(0) ?? []) resume();
+  }
+
+  /** The checks that need reads. Returns the change to make in place of a claim, if one fails. */
+  async #prepare(): Promise<TaskChange | undefined> {
+    const cancel = await cancelledAncestor(this.context, this.work);
+    if (cancel || this.hold !== undefined) return cancel;
+    try {
+      await this.context.ledger.checkBudgets(this.work);
+      return this.#accept((await loadInput(this.context, this.stored, this.stored.body)).input);
+    } catch (error) {
+      if (!(error instanceof ReachError) || error.retryable) throw error;
+      return this.#refusal(error);
+    }
+  }
+
+  #accept(input: Payload): TaskChange | undefined {
+    this.input = input;
+    try {
+      this.context.directory.checkInput(this.offer, input);
+      return undefined;
+    } catch (error) {
+      return this.#refusal(ReachError.from(error, "INVALID_INPUT"));
+    }
+  }
+
+  #refusal(error: ReachError): TaskChange {
+    return { type: "refuse", generation: this.stored.task.generation, error: error.toJSON() };
+  }
+
+  /** Chunks, usage and the memo that are ready together share one record. */
+  #gather(length: number): Progress {
+    const size = Math.min(length, this.context.blobs.inlineLimit) + 1;
+    if (this.#progress && this.#progress.length + size <= this.context.blobs.inlineLimit) {
+      this.#progress.length += size;
+      return this.#progress;
+    }
+    const late = this.endedAt !== undefined;
+    const stored = this.#inTurn(async () => {
+      if (this.#progress === progress) this.#progress = undefined;
+      if (late || this.#dropped) return;
+      if (this.stored.task.state === "delivered") await this.#write({ type: "acknowledge" });
+      const lines = await Promise.all(progress.chunks.map((chunk) => this.#pack(chunk)));
+      await this.#write(
+        { type: "progress", usage: progress.usage, memo: progress.memo },
+        lines.join("\n") || undefined,
+      );
+      if (this.endedAt === undefined && !this.#progressIsFull) await sleep(PROGRESS_PAUSE);
+    }).catch((error: unknown) => this.executor.abort(this, ReachError.from(error)));
+    const progress: Progress = { chunks: [], length: size, stored };
+    this.#progress = progress;
+    return progress;
+  }
+
+  get #progressIsFull(): boolean {
+    return (this.#progress?.length ?? 0) > this.context.blobs.inlineLimit / 2;
+  }
+
+  /** A result is worth waiting for storage to come back, or it would have to be made again. */
+  async #pack(payload: Payload): Promise<string> {
+    for (;;) {
+      try {
+        return await this.context.blobs.pack(payload, this.messageId);
+      } catch (error) {
+        if (this.context.closed.aborted || this.#dropped) throw error;
+      }
+    }
+  }
+
+  async #write(change: OwnerChange, body?: string): Promise<void> {
+    const owned = { ...change, hold: this.hold ?? -1 };
+    const { stored, applied } = await this.context.store.apply(this.stored, owned, { body, persistent: true });
+    if (applied) this.stored = stored;
+    else this.observe(stored);
+  }
+
+  #inTurn(write: () => Promise<void>): Promise<void> {
+    // A handler starts inside the claim's turn, so even the first write must not begin before its turn is recorded.
+    const turn = (this.#writes ?? Promise.resolve()).then(write, write);
+    this.#writes = turn;
+    return turn;
+  }
+
+  #letGo(): void {
+    const entry = this.#entry;
+    this.#entry = undefined;
+    const { task } = this.stored;
+    if (entry) this.#host.letGo(this, entry, isFinished(task.state) || task.generation > entry.stored.task.generation);
+  }
+}

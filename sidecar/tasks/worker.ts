@@ -1,0 +1,167 @@
+import { type Entry, Queues } from "../../broker/queues.js";
+import { ReachError } from "../../protocol/errors.js";
+import { isFinished, isRunning } from "../../protocol/task.js";
+import type { Context } from "../context.js";
+import type { Admission } from "../execution/admission.js";
+import type { Executor } from "../execution/executor.js";
+import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
+import { Ticker } from "../ticker.js";
+import { cancelledAncestor } from "./ancestors.js";
+import { Puller } from "./puller.js";
+import { isVoid, recover } from "./recovery.js";
+import type { TaskServices } from "./services.js";
+import { type TaskHost, TaskJob } from "./task-job.js";
+
+/** A paused task holds no lease, and many may wait for days, so they are looked at less often. */
+const PAUSED_CHECK_EVERY = 60_000;
+
+export interface WorkerParts {
+  executor: Executor;
+  admission: Admission;
+  keeper: KeeperHandle;
+  pools: [shared: string, own: string];
+  embedded: boolean;
+}
+
+/** The receiving side of tasks: turns pulled entries into jobs, and keeps their leases. */
+export class TaskWorker implements TaskHost {
+  readonly pool: string;
+  readonly embedded: boolean;
+  readonly puller: Puller;
+
+  readonly #context: Context;
+  readonly #services: TaskServices;
+  readonly #parts: WorkerParts;
+  readonly #queues: Queues;
+  readonly #jobs = new Map<string, TaskJob>();
+  readonly #ticker: Ticker;
+  #leaseChanges: LeaseChange[] = [];
+  #pausedCheckedAt = 0;
+
+  constructor(context: Context, services: TaskServices, parts: WorkerParts) {
+    this.#context = context;
+    this.#services = services;
+    this.#parts = parts;
+    this.pool = parts.pools[0];
+    this.embedded = parts.embedded;
+    this.#queues = new Queues(context.broker, context.settings.lease);
+    this.puller = new Puller(context, parts.executor, this.#queues, parts.pools, (entry) => this.#accept(entry));
+    this.#ticker = new Ticker(context.settings.lease / 3, (now) => this.#checkHeld(now));
+    parts.executor.source = this.puller;
+    services.backlog.listeners.push(({ queues }) => this.puller.ring(queues));
+    context.peers.on("task_changed", ({ id }) => this.#check(this.#jobs.get(id)));
+  }
+
+  /** Jobs that are running, or whose outcome is not yet stored. */
+  get unsettled(): number {
+    return this.#jobs.size;
+  }
+
+  close(): void {
+    this.#ticker.stop();
+  }
+
+  letGo(job: TaskJob, entry: Entry, done: boolean): void {
+    if (this.#jobs.get(job.messageId) === job) this.#changeLease(job.messageId);
+    if (done) this.#queues.acknowledge(entry);
+    else if (job.hold === undefined && !isRunning(job.stored.task.state)) this.#queues.release(entry);
+  }
+
+  remove(job: TaskJob): void {
+    if (this.#jobs.get(job.messageId) === job) this.#jobs.delete(job.messageId);
+  }
+
+  #accept(entry: Entry): void | Promise<void> {
+    if (entry.deliveries === 1) return this.#admit(entry);
+    return this.#reconsider(entry).catch((error: unknown) =>
+      this.#context.log.warn({ err: error }, "Could not read a task"),
+    );
+  }
+
+  /** An entry that comes again says nothing of its task's present state. */
+  async #reconsider(entry: Entry): Promise<void> {
+    const { task } = entry.stored;
+    if (this.#jobs.get(task.work.message_id)?.holds(entry)) return;
+    const latest = await this.#context.store.read(task.work.message_id);
+    if (!latest || isVoid(task, latest.task)) {
+      // Whoever finished it may have died before saying so.
+      if (latest && isFinished(latest.task.state)) this.#services.watch.notify(latest);
+      this.#queues.acknowledge(entry);
+    } else if (!isRunning(latest.task.state)) this.#admit({ ...entry, stored: { ...latest, body: entry.stored.body } });
+    else this.#inBackground(entry, recover(this.#context, latest));
+  }
+
+  #admit(entry: Entry): void {
+    const { task } = entry.stored;
+    const { work, generation } = task;
+    const earlier = this.#jobs.get(work.message_id);
+    if (earlier?.holds(entry)) return;
+    if (earlier && earlier.stored.task.generation > generation) return this.#queues.acknowledge(entry);
+    if (earlier && earlier.endedAt === undefined && task.hold !== undefined && earlier.hold === task.hold) {
+      this.#changeLease([work.message_id, entry.ackSubject, earlier.timeout.ms]);
+      return earlier.resumeWith(entry);
+    }
+    earlier?.drop(
+      new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it."),
+    );
+
+    const offer = this.#parts.admission.check(work, task.offer ?? work.capability);
+    if (offer instanceof ReachError) {
+      const refuse = () =>
+        this.#context.store.apply(entry.stored, { type: "refuse", generation, error: offer.toJSON() });
+      const settled = offer.notStarted ? this.#services.placement.reroute(entry.stored) : refuse();
+      return this.#inBackground(
+        entry,
+        settled.then(() => this.#isVoid(entry)),
+      );
+    }
+    const job = new TaskJob(this.#context, this.#parts.executor, this, offer, entry);
+    this.#jobs.set(work.message_id, job);
+    this.#changeLease([work.message_id, entry.ackSubject, job.timeout.ms]);
+    this.#ticker.wake();
+    this.#parts.executor.admit(job);
+  }
+
+  async #isVoid({ stored: { task } }: Entry): Promise<boolean> {
+    return isVoid(task, (await this.#context.store.read(task.work.message_id))?.task);
+  }
+
+  /** If it fails or leaves the entry alone, the entry comes again after a lease. */
+  #inBackground(entry: Entry, becomesVoid: Promise<boolean>): void {
+    becomesVoid.then(
+      (done) => done && this.#queues.acknowledge(entry),
+      (error: unknown) => this.#context.log.warn({ err: error }, "Could not settle a task"),
+    );
+  }
+
+  /** Sent before any claim is, so the keeper knows of a task before its handler can block the event loop. */
+  #changeLease(change: LeaseChange): void {
+    if (this.#leaseChanges.push(change) > 1) return;
+    process.nextTick(() => {
+      this.#parts.keeper.update({ leases: this.#leaseChanges });
+      this.#leaseChanges = [];
+    });
+  }
+
+  #checkHeld(now: number): boolean {
+    this.#parts.keeper.update({});
+    const pausedToo = now - this.#pausedCheckedAt > PAUSED_CHECK_EVERY;
+    if (pausedToo) this.#pausedCheckedAt = now;
+    for (const job of this.#jobs.values()) {
+      const due = job.phase === "paused" ? pausedToo : job.phase === "running" && now - job.startedAt > 100;
+      if (due) this.#check(job);
+    }
+    return this.#jobs.size > 0;
+  }
+
+  /** Notices a cancel or a takeover whose notice did not arrive, and a cancelled ancestor. */
+  #check(job: TaskJob | undefined): void {
+    if (!job || job.endedAt !== undefined || !this.#context.broker.connected) return;
+    const { store } = this.#context;
+    Promise.all([store.read(job.messageId), cancelledAncestor(this.#context, job.work)])
+      .then(async ([stored, cancel]) => {
+        if (stored) job.observe(cancel ? (await store.apply(stored, cancel)).stored : stored);
+      })
+      .catch((error: unknown) => job.log.warn({ err: error }, "Could not check on a task"));
+  }
+}
