@@ -9,6 +9,7 @@ import { stringifyJson } from "../protocol/json.js";
 import { Payload } from "../protocol/payload.js";
 import type { Settings, SettingsText } from "../protocol/settings.js";
 import { ANY_ADDRESS, type Member, senderOf, subjects } from "../protocol/subjects.js";
+import { cleanTasks } from "./cleaner.js";
 import { IndexStore } from "./index-store.js";
 import { Membership } from "./membership.js";
 
@@ -88,6 +89,7 @@ export class Registry {
     this.#every(settings.heartbeat / 2, "archive silent agents", () => membership.sweep());
     this.#every(HOUR, "compact the index", () => store.compact());
     this.#every(HOUR, "read the broker's clock", () => clock.sync());
+    this.#every(Math.min(settings.retention / 2, 60_000), "clean up", () => cleanTasks(broker, settings, clock, log));
     await broker.nc.flush();
   }
 
