@@ -1,17 +1,16 @@
 // A KV watch costs the server a consumer for each follower and can go silent for minutes. So a follower reads a
 // snapshot, listens to the bucket's republished changes, and uses their sequence numbers to notice what it missed.
-import type { StoredMsg } from "@nats-io/jetstream";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Msg, Subscription } from "@nats-io/transport-node";
 import { LRUCache } from "lru-cache";
 import { type Change, type Entry, parseEntry } from "../protocol/index-entries.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Broker } from "./connection.js";
 import { INDEX_BUCKET, INDEX_STREAM } from "./layout.js";
+import { readPage } from "./stream-reader.js";
 
 export const INDEX_PREFIX = `$KV.${INDEX_BUCKET}.`;
 const CHANGES_PREFIX = subjects.index("");
-const BATCH = { batch: 2000, max_bytes: 8 * 1024 * 1024 };
-const READ_TIMEOUT = 10_000;
 
 interface Stored {
   key: string;
@@ -138,29 +137,13 @@ export class IndexFollower {
   async #read(first: number, last: number): Promise<Stored[]> {
     const found: Stored[] = [];
     for (let next = first, tries = 0; ; ) {
-      const batch = await this.#readBatch(next);
+      const batch = await readPage(this.#broker, INDEX_STREAM, next);
       for (const m of batch) found.push(toStored(m.subject.slice(INDEX_PREFIX.length), m.seq, m.string()));
       const end = batch.at(-1);
       if (end) next = end.seq + 1;
       if (end?.pending) continue;
       if (next > last || ++tries > 3) return found;
-      await new Promise((resolve) => setTimeout(resolve, 20 * tries));
+      await sleep(20 * tries);
     }
-  }
-
-  #readBatch(seq: number): Promise<StoredMsg[]> {
-    return new Promise((resolve, reject) => {
-      const batch: StoredMsg[] = [];
-      const timer = setTimeout(() => reject(new Error("The index did not arrive in time.")), READ_TIMEOUT).unref();
-      // Only the callback form gives its subscription back.
-      const callback = (done: { err?: Error } | null, message: StoredMsg) => {
-        if (!done) return void batch.push(message);
-        clearTimeout(timer);
-        const isEmpty = done.err && "code" in done.err && done.err.code === 404;
-        if (done.err && !isEmpty) reject(done.err);
-        else resolve(batch);
-      };
-      this.#broker.jsm.direct.getBatch(INDEX_STREAM, { seq, ...BATCH, callback }).catch(reject);
-    });
   }
 }

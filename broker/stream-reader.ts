@@ -39,6 +39,25 @@ export async function readMessage(
 
 const PAGE = 1000;
 const PAGE_BYTES = 8 * 1024 * 1024;
+const PAGE_TIMEOUT = 10_000;
+
+/** Up to a page of messages, from `seq` on. */
+export function readPage(broker: Broker, stream: string, seq: number, subject?: string): Promise<StoredMsg[]> {
+  return new Promise((resolve, reject) => {
+    const page: StoredMsg[] = [];
+    const timer = setTimeout(() => reject(new Error(`${stream} was not read in time`)), PAGE_TIMEOUT).unref();
+    // Only the callback form of getBatch gives its subscription back.
+    const callback = (done: { err?: Error } | null, message: StoredMsg) => {
+      if (!done) return void page.push(message);
+      clearTimeout(timer);
+      const isEmpty = done.err && "code" in done.err && done.err.code === 404;
+      if (done.err && !isEmpty) reject(done.err);
+      else resolve(page);
+    };
+    const query = { seq, next_by_subj: subject, batch: PAGE, max_bytes: PAGE_BYTES, callback };
+    broker.jsm.direct.getBatch(stream, query).catch(reject);
+  });
+}
 
 /** The messages on `subject` after a sequence, a page at a time. It needs no consumer; a replica may lag a little. */
 export async function* readPages(
@@ -48,12 +67,7 @@ export async function* readPages(
   afterSeq: number,
 ): AsyncGenerator<StoredMsg[]> {
   for (let seq = afterSeq + 1; ; ) {
-    const page = await patiently(broker, async () => {
-      const query = { seq, next_by_subj: subject, batch: PAGE, max_bytes: PAGE_BYTES };
-      const messages: StoredMsg[] = [];
-      for await (const message of await broker.jsm.direct.getBatch(stream, query)) messages.push(message);
-      return messages;
-    });
+    const page = await patiently(broker, () => readPage(broker, stream, seq, subject));
     const last = page.at(-1);
     if (!last) return;
     yield page;
