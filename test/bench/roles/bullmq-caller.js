@@ -1,22 +1,7 @@
-import { Queue, QueueEvents } from "bullmq";
+import { bullmqSender } from "../lib/bullmq-sender.js";
 import { echoLoad } from "../lib/load.js";
 
 export default async function ({ payload: bytes, connection }) {
-  // The stream is long enough that no event is trimmed before it is read.
-  const queue = new Queue("echo", { connection, streams: { events: { maxLen: 10_000 } } });
-  const events = new QueueEvents("echo", { connection, lastEventId: "0" });
-  await events.waitUntilReady();
-
-  // One listener is faster than `job.waitUntilFinished`, which also polls once for each job.
-  const waiting = new Map();
-  events.on("completed", ({ jobId, returnvalue }) => {
-    waiting.get(jobId)(returnvalue);
-    waiting.delete(jobId);
-  });
-  return echoLoad(bytes, async (payload, n) => {
-    const jobId = `job-${n}`;
-    const result = new Promise((resolve) => waiting.set(jobId, resolve));
-    await queue.add("echo", payload, { jobId, priority: 1 + (n % 3) });
-    return result;
-  });
+  const send = await bullmqSender(connection);
+  return echoLoad(bytes, (payload, n) => send(payload, n, 1 + (n % 3)));
 }
