@@ -7,6 +7,8 @@ import type { Broker } from "./connection.js";
 
 export const INDEX_BUCKET = "REACH_INDEX";
 export const BLOB_BUCKET = "REACH_BLOBS";
+export const BACKUP_BUCKET = "REACH_BACKUPS";
+export const RUN_TIMES_BUCKET = "REACH_RUN_TIMES";
 export const INDEX_STREAM = `KV_${INDEX_BUCKET}`;
 export const BLOB_STREAM = `OBJ_${BLOB_BUCKET}`;
 export const TASK_STREAM = "REACH_TASKS";
@@ -15,6 +17,7 @@ export const DESCENDANTS_STREAM = "REACH_DESCENDANTS";
 export const SPEND_STREAM = "REACH_SPEND";
 export const TRACE_STREAM = "REACH_TRACES";
 export const USAGE_STREAM = "REACH_USAGE";
+export const AUDIT_STREAM = "REACH_AUDIT";
 
 /** Durable consumers that every sidecar may pull from. */
 export const CHORE_CONSUMER = "chores";
@@ -80,6 +83,25 @@ function streams(settings: Settings, settingsText: SettingsText): StreamDefiniti
       max_age: nanos(settings.retention),
       max_bytes: 256 * 1024 * 1024,
     },
+    {
+      // A limit for each subject, so that routing decisions cannot crowd denials out.
+      name: AUDIT_STREAM,
+      subjects: [subjects.event("decision"), subjects.event("denied")],
+      persist_mode: "async",
+      num_replicas: 1,
+      allow_direct: true,
+      max_age: nanos(settings.retention),
+      max_msgs_per_subject: 100_000,
+      max_msg_size: 16 * 1024,
+    },
+    {
+      name: `KV_${RUN_TIMES_BUCKET}`,
+      subjects: [`$KV.${RUN_TIMES_BUCKET}.>`],
+      ...bucket,
+      max_msgs_per_subject: 1,
+      max_age: nanos(7 * DAY),
+    },
+    { name: `OBJ_${BACKUP_BUCKET}`, subjects: [`$O.${BACKUP_BUCKET}.C.>`, `$O.${BACKUP_BUCKET}.M.>`], ...bucket },
     { name: USAGE_STREAM, subjects: [subjects.usage], allow_direct: true, max_age: nanos(settings.retention) },
   ];
 }

@@ -2,12 +2,22 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
 import * as agents from "./commands/agents.js";
+import * as audit from "./commands/audit.js";
+import * as backup from "./commands/backup.js";
 import * as broadcast from "./commands/broadcast.js";
 import * as call from "./commands/call.js";
+import * as dictionary from "./commands/dictionary.js";
+import * as drain from "./commands/drain.js";
+import * as explain from "./commands/explain.js";
 import * as natsServer from "./commands/nats-server.js";
+import * as pin from "./commands/pin.js";
 import * as ping from "./commands/ping.js";
+import * as policy from "./commands/policy.js";
+import * as restore from "./commands/restore.js";
+import * as resume from "./commands/resume.js";
 import * as submit from "./commands/submit.js";
 import * as task from "./commands/task.js";
+import * as weight from "./commands/weight.js";
 import { printError } from "./output.js";
 
 const program = new Command("agent-reach")
@@ -22,6 +32,16 @@ task.register(program);
 broadcast.register(program);
 agents.register(program);
 ping.register(program);
+explain.register(program);
+audit.register(program);
+weight.register(program);
+drain.register(program);
+resume.register(program);
+pin.register(program);
+dictionary.register(program);
+policy.register(program);
+backup.register(program);
+restore.register(program);
 natsServer.register(program);
 
 // A reader that has seen enough, such as `head`, is no error.

@@ -1,5 +1,6 @@
 import type { Card } from "./card.js";
 import { ALL_KINDS, type Change, type Kind, type ValueOf } from "./index-entries.js";
+import { canonicalJson, stringifyJson } from "./json.js";
 import { serviceOf } from "./names.js";
 import { mayCall, mayOffer, type Policy } from "./policy.js";
 
@@ -26,6 +27,13 @@ export class Catalog {
 
   get<K extends Kind>(kind: K, name: string): ValueOf<K> | undefined {
     return this.all(kind).get(name);
+  }
+
+  /** Whether a change would change anything. Each write goes to every sidecar, so no other is made. */
+  differs({ kind, name, value }: Change): boolean {
+    const stored = this.get(kind, name);
+    if (!stored || !value) return stored !== value;
+    return canonicalJson(stringifyJson(stored)) !== canonicalJson(stringifyJson(value));
   }
 
   get policy(): Policy | undefined {

@@ -10,6 +10,8 @@ const MAX_CHAINED_MAPS = 2;
 /** A loop whose body reads no more than this from outside takes linear time, and is never refused. */
 const SMALL = 64;
 const MAX_STEPS = 2_000_000;
+const TYPE_NAMES = new Set(["type", "list", "map", "string", "bytes", "bool", "int", "uint", "double"]);
+const RENAMED = "_field_";
 
 export interface Expression {
   readonly ast: ASTNode;
@@ -84,6 +86,14 @@ function pathsInBody([variable, ...body]: ASTNode[]): Path[] {
   return body.flatMap(pathsIn).filter(([name]) => name !== variable?.args);
 }
 
+/** Where fields have the names of CEL's types, in order. They are read as fields, except beside a call of type(). */
+function clashesIn(node: ASTNode): { name: string; start: number }[] {
+  if (node.op === "id") return TYPE_NAMES.has(node.args) ? [{ name: node.args, start: node.start }] : [];
+  const children = childrenOf(node);
+  const isTypeTest = children.some((child) => child.op === "call" && child.args[0] === "type");
+  return children.filter((child) => !isTypeTest || child.op === "call").flatMap(clashesIn);
+}
+
 interface Loop {
   over: Path[];
   reads: Path[];
@@ -131,17 +141,24 @@ export function compileCel(text: string, what = `The expression "${text}"`): Exp
   try {
     if (text.length > MAX_LENGTH) throw new Error(`it is longer than ${MAX_LENGTH} characters`);
     environment ??= createEnvironment();
-    const run = environment.parse(text);
-    const loops = findLoops(run.ast);
-    const { error } = environment.check(text);
+    const { ast } = environment.parse(text);
+    const loops = findLoops(ast);
+    const clashes = clashesIn(ast);
+    const source = clashes.reduceRight((rest, { start }) => rest.slice(0, start) + RENAMED + rest.slice(start), text);
+    const run = environment.parse(source);
+    const { error } = environment.check(source);
     if (error) throw error;
     return {
-      ast: run.ast,
-      names: [...new Set(pathsIn(run.ast).flatMap((path) => path.slice(0, 1)))],
+      ast,
+      names: [...new Set(pathsIn(ast).flatMap((path) => path.slice(0, 1)))],
       evaluate(variables) {
         try {
           checkCost(loops, variables);
-          return run(variables);
+          if (clashes.length === 0) return run(variables);
+          return run({
+            ...variables,
+            ...Object.fromEntries(clashes.map(({ name }) => [RENAMED + name, variables[name]])),
+          });
         } catch (thrown) {
           throw failure("failed", thrown);
         }

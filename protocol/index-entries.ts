@@ -1,6 +1,7 @@
 // What the index bucket holds. A key is `<kind>.<name>`, and its value is readable JSON.
 import { z } from "zod";
-import { cardSchema } from "./card.js";
+import { type Card, cardSchema } from "./card.js";
+import { parseJson } from "./json.js";
 import { exactTagSchema, tagSchema } from "./names.js";
 import { type Policy, policySchema } from "./policy.js";
 
@@ -82,7 +83,9 @@ export function parseEntry(key: string, text: string): Entry | undefined {
   const kind = ALL_KINDS.find((each) => key.startsWith(`${each}.`));
   if (!kind || text === "") return undefined;
   try {
-    const entry = entryOf(kind, schemaOf(kind).parse(JSON.parse(text)));
+    // Only a workflow holds users' values, whose 64-bit integers must survive.
+    const value: unknown = kind === "workflow" ? parseJson(text) : JSON.parse(text);
+    const entry = entryOf(kind, schemaOf(kind).parse(value));
     return keyOf(kind, entry.name) === key ? entry : undefined;
   } catch {
     return key === keyOf("policy", "access") ? entryOf("policy", DENY_ALL) : undefined;
@@ -91,3 +94,10 @@ export function parseEntry(key: string, text: string): Entry | undefined {
 
 /** A write to the index: an entry to store, or with no value, one to delete. */
 export type Change = Entry | { kind: Kind; name: string; value?: undefined };
+
+/** An archived card keeps what routing and listing need. */
+export function archiveOf(card: Card, lastSeen: number, reason: "left" | "silent" | "restored"): Entry {
+  const capabilities = card.capabilities.map(({ input_schema: _input, output_schema: _output, ...rest }) => rest);
+  const last_seen = new Date(lastSeen).toISOString();
+  return entryOf("archive", { v: 1, card: { ...card, capabilities }, last_seen, reason });
+}

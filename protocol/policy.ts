@@ -4,8 +4,8 @@ import { DEFAULT_TENANT } from "./options.js";
 import { fits, fitsAny } from "./pattern.js";
 
 /** A list, or one item on its own. */
-export const listOf = <T>(item: z.ZodType<T>) =>
-  z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(item).min(1).max(1000));
+export const listOf = <T>(item: z.ZodType<T>, limit = 1000) =>
+  z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(item).min(1).max(limit));
 
 const idPattern = z
   .string({ error: "must be an agent id or a pattern, such as writer:content:*" })

@@ -6,7 +6,7 @@ import { INDEX_STREAM } from "../broker/layout.js";
 import { Catalog } from "../protocol/catalog.js";
 import { messageOf, ReachError } from "../protocol/errors.js";
 import { type Change, keyOf } from "../protocol/index-entries.js";
-import { canonicalJson, stringifyJson } from "../protocol/json.js";
+import { stringifyJson } from "../protocol/json.js";
 
 const WRONG_SEQUENCE = [10071, 10164];
 const MAX_TRIES = 10;
@@ -45,7 +45,7 @@ export class IndexStore {
   async update(decide: (catalog: Catalog) => Change[]): Promise<void> {
     for (let tries = 1; ; tries++) {
       const writes = decide(this.catalog)
-        .filter((change) => this.differs(change))
+        .filter((change) => this.catalog.differs(change))
         .map(({ kind, name, value }) => {
           const key = keyOf(kind, name);
           return { key, text: value ? stringifyJson(value) : "", revision: this.#follower.revisionOf(key) };
@@ -59,13 +59,6 @@ export class IndexStore {
         await this.sync();
       }
     }
-  }
-
-  /** A key changes only when its content does: each write goes to every sidecar. */
-  differs({ kind, name, value }: Change): boolean {
-    const stored = this.catalog.get(kind, name);
-    if (!stored || !value) return stored !== value;
-    return canonicalJson(stringifyJson(stored)) !== canonicalJson(stringifyJson(value));
   }
 
   /** Instances with unique ids would otherwise leave their deletion markers in every snapshot for good. */

@@ -4,7 +4,7 @@ import type { Card } from "../protocol/card.js";
 import { checkOffers, supersedes } from "../protocol/card-checks.js";
 import { checkConstraint } from "../protocol/constraint.js";
 import { parseInput, ReachError } from "../protocol/errors.js";
-import { type Change, entryOf } from "../protocol/index-entries.js";
+import { archiveOf, entryOf } from "../protocol/index-entries.js";
 import { registrationSchema } from "../protocol/registry-messages.js";
 import type { Settings } from "../protocol/settings.js";
 import { addressOf, type Member } from "../protocol/subjects.js";
@@ -19,13 +19,6 @@ export interface MembershipOptions {
   settings: Settings;
   clock: { now(): number };
   log: Logger;
-}
-
-/** An archived card keeps what routing and listing need. */
-export function archiveOf(card: Card, lastSeen: number, reason: "left" | "silent" | "restored"): Change {
-  const capabilities = card.capabilities.map(({ input_schema: _input, output_schema: _output, ...rest }) => rest);
-  const last_seen = new Date(lastSeen).toISOString();
-  return entryOf("archive", { v: 1, card: { ...card, capabilities }, last_seen, reason });
 }
 
 /** Who is in the index: agents join, beat, leave, or fall silent and are archived. */

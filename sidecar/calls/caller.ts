@@ -45,7 +45,7 @@ export class Caller {
     const { router } = this.#context;
     const { capability, source_agent: caller, tenant = DEFAULT_TENANT } = work;
     const request = { capability, options, caller, tenant, input };
-    await router.discover(request);
+    await router.discoverAll(request);
     const routes = router.all(request);
     if (routes.length === 0) throw router.refusal(request);
     const shared = { ...origin, onChunk: undefined, trace: origin.trace ?? { traceId: work.trace_id } };

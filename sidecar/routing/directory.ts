@@ -1,6 +1,7 @@
 import type { Broker } from "../../broker/connection.js";
 import { IndexFollower } from "../../broker/index-follower.js";
 import type { Logger } from "../../broker/log.js";
+import type { ResultOf, VerbName } from "../../protocol/admin/verbs.js";
 import { ReachError } from "../../protocol/errors.js";
 import { roleOf } from "../../protocol/names.js";
 import type { Settings } from "../../protocol/settings.js";
@@ -91,7 +92,7 @@ export class Directory extends MeshView {
   }
 
   /** Asks the registry for an operator's change, and resolves with its result once the change is in force here. */
-  async admin(verb: string, body: unknown): Promise<unknown> {
+  async admin<Name extends VerbName>(verb: Name, body: unknown): Promise<ResultOf<Name>> {
     const { self } = this.#options;
     if (!this.isOperator(self.agent_id)) {
       const detail = `${self.agent_id} is not an operator. Use the gateway's token, or operator credentials.`;
@@ -99,7 +100,7 @@ export class Directory extends MeshView {
     }
     const { seq, result } = await this.registry.request("admin", verb, body, ADMIN_TIMEOUT);
     if (this.#follower.seq < seq) await this.sync();
-    return result;
+    return result as ResultOf<Name>;
   }
 
   close(): void {

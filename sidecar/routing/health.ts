@@ -71,7 +71,7 @@ export class Health {
       .catch(() => false)
       .then((answered) => {
         vitals.probing = undefined;
-        if (answered) vitals.standing = "healthy";
+        if (answered) vitals.readmit();
         else this.#eject(card, vitals);
         return answered;
       });

@@ -5,6 +5,7 @@ import type { Logger } from "../../broker/log.js";
 import { type Card, cardSchema } from "../../protocol/card.js";
 import { checkCard, checkOffers, supersedes } from "../../protocol/card-checks.js";
 import { parseInput, ReachError } from "../../protocol/errors.js";
+import { stringifyJson } from "../../protocol/json.js";
 import { discoverySchema } from "../../protocol/registry-messages.js";
 import { addRun, type Histogram } from "../../protocol/run-times.js";
 import type { Settings } from "../../protocol/settings.js";
@@ -57,7 +58,7 @@ export class Presence {
   /** Works with the registry down. Rejects if the card is unusable, or if the dictionary or the policy bars it. */
   static async start(options: PresenceOptions): Promise<Presence> {
     const { directory, log } = options;
-    const card = parseInput(cardSchema, JSON.parse(JSON.stringify(options.card)), "The agent's card");
+    const card = parseInput(cardSchema, JSON.parse(stringifyJson(options.card)), "The agent's card");
     checkCard(card);
     checkOffers(card, directory.catalog);
     const newTags = card.capabilities.map(({ name }) => name).filter((tag) => !directory.isKnown(tag));

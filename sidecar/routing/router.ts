@@ -20,7 +20,7 @@ const MAX_PLANS = 1000;
 const NOTE_USE_EVERY = 1000;
 
 /** What the router needs of a Directory. */
-export type RouterHost = MeshView & Pick<Directory, "use" | "find" | "record" | "permits">;
+export type RouterHost = MeshView & Pick<Directory, "use" | "find" | "record" | "permits" | "registry">;
 
 /** The clock and the dice, which a simulation replaces. */
 export interface RouterOptions {
@@ -100,8 +100,13 @@ export class Router {
   /** Asks the mesh for agents that this sidecar has not heard of. Call it before giving up. */
   async discover(request: RouteRequest): Promise<void> {
     const isFound = () => this.#choose(request, undefined, false) !== undefined;
-    const [tag = request.capability] = this.#planFor(request).tags;
-    if (!isFound()) await this.#directory.find(tag, isFound);
+    if (!isFound()) await this.#find(request, isFound);
+  }
+
+  /** Before a broadcast, which must reach even the agents that only a roll call would show. */
+  async discoverAll(request: RouteRequest): Promise<void> {
+    if (this.#directory.registry.isUp) return this.discover(request);
+    await this.#find(request, () => false);
   }
 
   /** Why there is no route: FORBIDDEN, or NO_CANDIDATE with the near misses. */
@@ -123,9 +128,9 @@ export class Router {
     return mayWait(this.#directory, this.#planFor(request), request);
   }
 
-  /** What a call would meet now, or with `backlog`, a task. It changes nothing. */
-  explain(request: RouteRequest, backlog?: Backlog): Explanation {
-    const route = this.#choose(request, backlog, false);
+  /** What a call would meet now. It changes nothing. */
+  explain(request: RouteRequest): Explanation {
+    const route = this.#choose(request, undefined, false);
     const plan = this.#planFor(request);
     const isForbidden = !route && forbiddenTag(this.#directory, plan, request) !== undefined;
     const whyNot = () =>
@@ -159,6 +164,15 @@ export class Router {
     this.#observe(card, ok ? "ok" : "failed", ms, this.#now(), capability);
   }
 
+  /** Takes figures that did not come from this sidecar's own work. */
+  learn({ card, capability }: Route, seen: { load?: number; latency?: number; success?: number }): void {
+    const now = this.#now();
+    const vitals = this.#health.of(card);
+    if (seen.load !== undefined) vitals.observeLoad(seen.load, now);
+    if (seen.success !== undefined) vitals.adoptSuccessRate(seen.success, now);
+    if (seen.latency !== undefined) this.#health.latencyOf(vitals, capability.name).adopt(seen.latency, now);
+  }
+
   /** The agent is silent. Others are preferred until it answers a probe. */
   suspect(card: Card): void {
     this.#health.suspect(card);
@@ -171,6 +185,13 @@ export class Router {
 
   close(): void {
     this.#health.close();
+  }
+
+  async #find(request: RouteRequest, isFound: () => boolean): Promise<void> {
+    const plan = this.#planFor(request);
+    const [tag = request.capability] = plan.tags;
+    // No agent that could turn up would change a refusal of this very tag.
+    if (tag.includes("*") || !forbiddenTag(this.#directory, plan, request)) await this.#directory.find(tag, isFound);
   }
 
   #observe(card: Card, outcome: Outcome, ms: number, now: number, capability = card.capabilities[0]?.name): void {

@@ -5,6 +5,8 @@ import type { Profile } from "./profiles.js";
 
 /** Differences in latency well under this are noise, not a property of the agent. */
 const LATENCY_FLOOR = 5;
+/** An agent that was never measured is taken to be faster than the rest, or it might never be tried. */
+const OPTIMISM = 0.5;
 const LOWEST_SUCCESS = 0.01;
 
 /** How many run times a new piece of work can expect to take, with `load` pieces there before it. */
@@ -16,7 +18,9 @@ export function slowdown(load: number, capacity: number): number {
 /** The logarithm of the inverse of the score: lower is better. `blur` scales the latency. */
 export function costOf(candidate: Candidate, profile: Profile, load: number, now: number, blur = 1): number {
   const success = candidate.vitals.successRate(now);
-  let cost = profile.latency * Math.log((candidate.latency.estimate(now) + LATENCY_FLOOR) * blur);
+  const { latency } = candidate;
+  const ms = latency.estimate(now) * (latency.isMeasured ? 1 : OPTIMISM);
+  let cost = profile.latency * Math.log((ms + LATENCY_FLOOR) * blur);
   if (load > 0) cost += profile.load * Math.log(slowdown(load, candidate.capacity));
   if (success < 1) cost -= profile.success * Math.log(Math.max(success, LOWEST_SUCCESS));
   if (candidate.match < 1) cost -= profile.match * Math.log(candidate.match);

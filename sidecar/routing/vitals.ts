@@ -6,6 +6,9 @@ const FAILURE_MEMORY = 60_000;
 const LOAD_MEMORY = 1000;
 /** The number of recent calls that an average stands for. */
 const SPAN = 20;
+const OUTLIER = 8;
+/** Low enough for a readmitted agent to get work again, except under the profile `critical`. */
+const FAILURE_RATE_ON_TRIAL = 0.03;
 
 /** 1 for fresh knowledge, falling to 0 at the age `memory`. */
 const freshness = (age: number, memory: number): number => (age >= memory ? 0 : 1 - age / memory);
@@ -31,9 +34,13 @@ export class Latency {
     this.#typical = typical;
   }
 
+  get isMeasured(): boolean {
+    return this.#samples >= 1;
+  }
+
   estimate(now: number): number {
     const typical = this.#typical.ms;
-    if (this.#samples < 1) return typical;
+    if (!this.isMeasured) return typical;
     return typical + (this.#mean - typical) * this.#freshness(now);
   }
 
@@ -41,10 +48,19 @@ export class Latency {
     if (this.#samples < 0) this.#samples = 0;
     else {
       this.#samples = Math.min(SPAN, this.#samples * this.#freshness(now) + 1);
-      this.#mean += (ms - this.#mean) / this.#samples;
-      this.#typical.observe(ms);
+      // One pause must not brand an agent as slow. One that has really slowed down gets there in a few calls.
+      const counted = this.#samples > 2 ? Math.min(ms, OUTLIER * (this.#mean + 1)) : ms;
+      this.#mean += (counted - this.#mean) / this.#samples;
+      this.#typical.observe(counted);
     }
     this.#at = now;
+  }
+
+  /** Takes another caller's figure, unless there is one of our own. */
+  adopt(ms: number, now: number): void {
+    if (this.isMeasured && this.#freshness(now) > 0) return;
+    this.#samples = 0;
+    this.observe(ms, now);
   }
 
   #freshness(now: number): number {
@@ -85,6 +101,18 @@ export class Vitals {
   observeLoad(load: number, now: number): void {
     this.#othersLoad = Math.max(0, load - this.inFlight);
     this.#loadAt = now;
+  }
+
+  /** Takes another caller's figure, unless there is one of our own. */
+  adoptSuccessRate(rate: number, now: number): void {
+    if (this.#outcomeAt > 0 && now - this.#outcomeAt < FAILURE_MEMORY) return;
+    this.#failureRate = 1 - rate;
+    this.#outcomeAt = now;
+  }
+
+  readmit(): void {
+    if (this.standing === "ejected") this.#failureRate = Math.min(this.#failureRate, FAILURE_RATE_ON_TRIAL);
+    this.standing = "healthy";
   }
 
   observeOutcome(ok: boolean, now: number): void {
