@@ -1,0 +1,41 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { Webhook } from "standardwebhooks";
+import { expect, test } from "vitest";
+import { cleanUp } from "../support/cleanup.js";
+import { failureOf, testMesh } from "../support/mesh.js";
+import { runCli } from "../support/process.js";
+import { freePort, until } from "../support/until.js";
+
+test("a callback is signed, retried by whichever sidecar is left, and sent only to allowed hosts", async () => {
+  const received = [];
+  const server = createServer(async (request, response) => {
+    received.push({ path: request.url, headers: request.headers, body: await text(request) });
+    response.writeHead(received.length === 1 ? 307 : 204, { location: "/elsewhere" }).end();
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  cleanUp(() => server.close());
+  const host = `127.0.0.1:${server.address().port}`;
+  const mesh = await testMesh({ callback_hosts: host, lease: "2s" });
+  const agent = await mesh.join({ agentId: "echo:t:1", capabilities: { echo: (input) => input } });
+
+  const refused = await failureOf(agent.submit("echo", {}, { callback: `http://127.0.0.1:${await freePort()}/` }));
+  expect(refused).toMatchObject({ code: "FORBIDDEN", message: expect.stringContaining("callback_hosts") });
+
+  const task = await agent.submit("echo", { id: 9007199254740993n }, { callback: `http://${host}/done` });
+  await until(() => received.length === 1);
+  await agent.close();
+  await mesh.join();
+  await until(() => received.length === 2);
+
+  const secret = (await runCli(["callback-secret"], { env: mesh.broker.env })).stdout.trim();
+  const [first, second] = received;
+  expect(new Webhook(secret).verify(second.body, second.headers)).toMatchObject({
+    type: "task.completed",
+    data: { id: task.id },
+  });
+  expect(second.body).toContain('"result":{"id":9007199254740993}');
+  expect([second.path, second.headers["webhook-id"]]).toEqual(["/done", first.headers["webhook-id"]]);
+  expect(second.headers.traceparent).toContain(task.traceId);
+});
