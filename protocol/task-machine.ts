@@ -4,7 +4,7 @@ import type { ErrorInfo } from "./errors.js";
 import { DEFAULT_TTL } from "./options.js";
 import { explainFinal, mayRepeat, type RetryTerms, refusalDelay, retryDelay, spendsNoAttempt } from "./retry.js";
 import type { Member } from "./subjects.js";
-import { isFinished, isRunning, type Question, type Task } from "./task.js";
+import { isFinished, isNested, isRunning, type Question, type Task } from "./task.js";
 import { addUsage, type Usage } from "./usage.js";
 
 /** People take longer than queues do. */
@@ -39,6 +39,7 @@ export type TaskChange =
   | { type: "expire" }
   | { type: "retry" }
   | { type: "share"; caller: string }
+  | { type: "promote" }
   | { type: "carry" };
 
 /** A task's first record: in a pool's queue, or pending until its delay has passed. */
@@ -100,6 +101,8 @@ function changedFields(task: Task, change: TaskChange, now: number): Fields {
       return ended("cancelled", { code: "CANCELLED", detail: change.reason, retryable: false });
     case "expire":
       return isOverdue(task, now) ? ended("expired", expiry(task)) : undefined;
+    case "promote":
+      return isNested(task.work) ? undefined : promote(task);
     case "carry":
       return isRunning(task.state) ? undefined : requeued(task, task.state);
   }
@@ -210,6 +213,11 @@ function reopen(task: Task, now: number): Fields {
     refusals: undefined,
     memo: undefined,
   };
+}
+
+/** A handler now waits for it, so it counts as nested work and may use that handler's slot. */
+function promote(task: Task): Fields {
+  return { ...(task.state === "routing" && requeued(task, "routing")), work: { ...task.work, path: [] } };
 }
 
 function share(task: Task, caller: string): Fields {

@@ -8,7 +8,7 @@ import { viewOf } from "./view.js";
 import type { Watch } from "./watch.js";
 
 /** Records that change nothing a reader sees. */
-const QUIET_EVENTS = new Set(["progress", "share", "carry"]);
+const QUIET_EVENTS = new Set(["progress", "share", "promote", "carry"]);
 
 /** Waiting for tasks and following them, through any sidecar. */
 export class TaskReader {
@@ -36,6 +36,7 @@ export class TaskReader {
         const actualId = stored.task.work.message_id;
         if (isFinished(stored.task.state) || performance.now() >= deadline) return stored;
         if (actualId !== id) return await this.wait(actualId, deadline - performance.now(), origin);
+        await this.#promote(stored, origin);
       }
     } finally {
       watcher.stop();
@@ -73,6 +74,7 @@ export class TaskReader {
     const [afterSeq, afterIndex] = parseEventId(after);
     const latest = await openTask(this.#context, given, origin);
     const id = latest.task.work.message_id;
+    await this.#promote(latest, origin);
     const watcher = this.#watch.start(id, true, origin.signal);
     try {
       for (let seq = Math.max(afterSeq - 1, 0); ; ) {
@@ -98,6 +100,11 @@ export class TaskReader {
     } finally {
       watcher.stop();
     }
+  }
+
+  /** A handler may wait for a task that someone else queued for its own, full agent. */
+  async #promote(stored: StoredTask, origin: Origin): Promise<void> {
+    if (origin.parent) await this.#context.store.apply(stored, { type: "promote" });
   }
 
   #isAwaitingNotice(id: string): boolean {

@@ -42,6 +42,7 @@ const SENDERS = {
   ),
   cancel: () => ({ type: "cancel", reason: "" }),
   expire: () => ({ type: "expire" }),
+  promote: () => ({ type: "promote" }),
   carry: () => ({ type: "carry" }),
   share: () => ({ type: "share", caller: "d" }),
 };
