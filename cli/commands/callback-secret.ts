@@ -7,6 +7,6 @@ export function register(program: Command): void {
     .action(async () => {
       const { withSidecar } = await import("../with-sidecar.js");
       const { callbackSecret } = await import("../../broker/callback-secret.js");
-      console.log(await withSidecar((sidecar) => callbackSecret(sidecar.context.blobs)));
+      await withSidecar(async (sidecar) => console.log(await callbackSecret(sidecar.context.blobs)));
     });
 }
