@@ -9,6 +9,7 @@ import { Registry } from "../registry/registry.js";
 import type { CapabilityDefinition, Handler } from "./capability.js";
 import { connect } from "./connect.js";
 import type { ConnectOptions } from "./connect-options.js";
+import type { Context } from "./context.js";
 import type { Mesh } from "./mesh.js";
 import { optionsSchema } from "./values.js";
 
@@ -81,6 +82,6 @@ const twice =
   async (input, ctx) => {
     const get = (_: unknown, member: string | symbol) =>
       member === "emit" ? async () => {} : Reflect.get(ctx, member);
-    await handler(structuredClone(input), new Proxy(ctx, { get }));
+    await handler(structuredClone(input), new Proxy<Context>(ctx, { get }));
     return handler(input, ctx);
   };

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { ReachError } from "../../protocol/errors.js";
 import { MAX_PAYLOAD_BYTES, type Payload } from "../../protocol/payload.js";
 import type { AgentReport, Link } from "../../sidecar/links/link.js";
-import { handedBack, type RemoteAttempt } from "./remote-attempt.js";
+import { lostWhilePaused, type RemoteAttempt } from "./remote-attempt.js";
 
 export type Ending = Payload | ReachError;
 
@@ -76,7 +76,7 @@ export class Deliveries {
     const deadline = performance.now() + graceMs;
     const sweep = () => {
       for (const { attempt } of this.#running.values()) {
-        if (attempt.paused) attempt.abort(handedBack("The agent stopped while it waited for an answer"));
+        if (attempt.paused) attempt.abort(lostWhilePaused("The agent stopped"));
         else if (performance.now() >= deadline) attempt.abort(interrupted());
       }
     };

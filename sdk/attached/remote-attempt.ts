@@ -115,7 +115,7 @@ export class RemoteAttempt implements Attempt {
       await this.#reported;
       return (await this.#post(`/ask${queryOf({ id })}`, question.json, asOutcome, this.signal)).result;
     } catch (error) {
-      if (isOrphaned(error)) this.abort(handedBack("Its sidecar went away while it waited for an answer"));
+      if (isOrphaned(error)) this.abort(lostWhilePaused("The sidecar went away"));
       throw this.signal.aborted ? this.signal.reason : error;
     } finally {
       this.#openQuestions--;
@@ -149,6 +149,6 @@ export class RemoteAttempt implements Attempt {
   }
 }
 
-/** A paused task goes back to its queue. The next attempt gets the answers that are recorded. */
-export const handedBack = (why: string): ReachError =>
-  new ReachError("AGENT_UNAVAILABLE", `${why}, so the task was handed back.`, { notStarted: true });
+/** The handler has run up to its question, so this must not count as work that never started. */
+export const lostWhilePaused = (what: string): ReachError =>
+  new ReachError("OUTCOME_UNKNOWN", `${what} while the handler waited for an answer. The answers are kept for a retry.`);

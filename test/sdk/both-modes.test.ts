@@ -258,15 +258,15 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     expect(runs).toBe(1);
   });
 
-  test("close lets running work finish, and hands back a task that waits for a person", async () => {
+  test("close lets running work finish, and does not wait for a person's answer", async () => {
     const [started, released] = [gate(), gate()];
     const slow = async (_, ctx) => {
       await released.opened.then(started.open());
       return ctx.call("回显", "finished");
     };
-    const asks = (_, ctx) => ctx.ask("Who?");
+    const asks = { idempotent: true, handler: (_, ctx) => ctx.ask("Who?") };
     const agent = await join(broker, { agentId: "leaver:test:one", capabilities: { slow, asks } });
-    const [task, paused] = [await mesh.submit("slow"), await mesh.submit("asks")];
+    const [task, paused] = [await mesh.submit("slow"), await mesh.submit("asks", null, { backoff: 1 })];
     await started.opened;
     await until(async () => (await paused.status()).state === "input_required");
     const closed = agent.close();
