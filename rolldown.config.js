@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { defineConfig } from "rolldown";
 
 export default defineConfig({
@@ -9,7 +8,6 @@ export default defineConfig({
     keeper: "sidecar/keeper/thread.ts",
   },
   platform: "node",
-  // Until the sidecar exists, the rest must still build.
-  external: existsSync("sidecar/sidecar.ts") ? /^[^./]/ : [/^[^./]/, /\/(sidecar\/sidecar|protocol\/task)\.js$/],
+  external: /^[^./]/,
   output: { dir: "dist", chunkFileNames: "[name]-[hash].js" },
 });
