@@ -151,4 +151,7 @@ export class RemoteAttempt implements Attempt {
 
 /** The handler has run up to its question, so this must not count as work that never started. */
 export const lostWhilePaused = (what: string): ReachError =>
-  new ReachError("OUTCOME_UNKNOWN", `${what} while the handler waited for an answer. The answers are kept for a retry.`);
+  new ReachError(
+    "OUTCOME_UNKNOWN",
+    `${what} while the handler waited for an answer. The answers are kept for a retry.`,
+  );

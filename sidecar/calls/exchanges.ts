@@ -61,6 +61,7 @@ export class Exchanges {
   readonly #askingKeepers = new Set<string>();
   readonly #ticker = new Ticker(20, (now) => this.#tick(now));
   #count = 0;
+  #closedWith: ReachError | undefined;
 
   constructor(context: Context) {
     this.#context = context;
@@ -91,7 +92,8 @@ export class Exchanges {
   }
 
   send(exchange: Exchange, frame: FrameOf<"task_request" | "ping">, body?: string): void {
-    exchange.batch = this.#context.peers.sendEncoded(exchange.address, encodeFrame(frame, body), true);
+    if (this.#closedWith) this.abandon(exchange, this.#closedWith);
+    else exchange.batch = this.#context.peers.sendEncoded(exchange.address, encodeFrame(frame, body), true);
   }
 
   /** Stops waiting, and tells the receiver to stop. */
@@ -102,6 +104,7 @@ export class Exchanges {
   }
 
   close(error: ReachError): void {
+    this.#closedWith = error;
     for (const exchange of this.#open.values()) this.abandon(exchange, error);
     for (const address of this.#unconfirmed.keys()) this.#confirm(address);
     this.#ticker.stop();
