@@ -64,7 +64,7 @@ export function childrenOf(node: ASTNode): ASTNode[] {
 }
 
 /** `a.b["c"]` as its names, if the node is nothing more than that. */
-function pathOf(node: ASTNode): Path | undefined {
+export function pathOf(node: ASTNode): Path | undefined {
   if (node.op === "id") return [node.args];
   let step: unknown;
   if (node.op === "." || node.op === ".?") step = node.args[1];
