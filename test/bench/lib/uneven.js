@@ -35,7 +35,7 @@ export function poissonLoad(bytes, callers) {
       const times = [];
       const end = performance.now() + seconds * 1000;
       for (let dueAt = performance.now(); dueAt < end; dueAt += gap()) {
-        while (performance.now() < dueAt) await sleep(dueAt - performance.now());
+        while (performance.now() < dueAt) await sleep(1);
         times.push(send(dueAt));
       }
       return percentile(await Promise.all(times), 0.99);
