@@ -28,7 +28,14 @@ export class Availability {
     this.#card = card;
     this.#link = link;
     this.#up = up;
-    context.directory.onChange(() => this.onChange());
+    // Nearly every change in the mesh is about another agent.
+    let rules = "";
+    context.directory.onChange(() => {
+      const { catalog } = context.directory;
+      const before = rules;
+      rules = `${catalog.isDrained(this.#card.agent_id)} ${catalog.weightOf(this.#card)}`;
+      if (rules !== before) this.onChange();
+    });
     if (link.probe) void this.#watch();
   }
 
