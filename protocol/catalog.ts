@@ -4,6 +4,8 @@ import { canonicalJson, stringifyJson } from "./json.js";
 import { serviceOf } from "./names.js";
 import { mayCall, mayOffer, type Policy } from "./policy.js";
 
+const MAX_VERDICTS = 20_000;
+
 /** The content of the index, and the rules that follow from it. The registry and every sidecar hold one. */
 export class Catalog {
   readonly #entries = Object.fromEntries(ALL_KINDS.map((kind) => [kind, new Map()])) as Record<
@@ -12,12 +14,15 @@ export class Catalog {
   >;
   #aliases: Map<string, string> | undefined;
   #policy: Policy | undefined;
+  /** The policy is asked on every call, and may have a thousand rules. */
+  readonly #verdicts = new Map<string, boolean>();
 
   apply(change: Change): void {
     if (change.value) this.#entries[change.kind].set(change.name, change.value);
     else this.#entries[change.kind].delete(change.name);
     if (change.kind === "capability") this.#aliases = undefined;
     if (change.kind === "policy") this.#policy = change.value;
+    if (change.kind === "policy" || change.kind === "capability") this.#verdicts.clear();
   }
 
   /** Every entry of one kind, by name. */
@@ -68,12 +73,20 @@ export class Catalog {
   }
 
   mayCall(caller: string, tag: string, tenant: string): boolean {
-    return !this.#policy || mayCall(this.#policy, caller, this.namesOf(tag), tenant);
+    const policy = this.#policy;
+    return (
+      !policy || this.#judge(`${caller}\n${tag}\n${tenant}`, () => mayCall(policy, caller, this.namesOf(tag), tenant))
+    );
+  }
+
+  mayOffer(agentId: string, tag: string): boolean {
+    const policy = this.#policy;
+    return !policy || this.#judge(`\n${agentId}\n${tag}`, () => mayOffer(policy, agentId, this.namesOf(tag)));
   }
 
   /** The rule that forbids this agent to offer this tag, if any does. */
   offerBarredBy(agentId: string, tag: string): "policy" | "strict" | undefined {
-    if (this.#policy && !mayOffer(this.#policy, agentId, this.namesOf(tag))) return "policy";
+    if (!this.mayOffer(agentId, tag)) return "policy";
     return this.strict && !this.definitionOf(tag) ? "strict" : undefined;
   }
 
@@ -92,5 +105,15 @@ export class Catalog {
   /** Every tag that the dictionary defines or that an agent ever offered. */
   knownTags(): Set<string> {
     return new Set([...this.all("capability").keys(), ...this.all("known").keys()]);
+  }
+
+  #judge(question: string, decide: () => boolean): boolean {
+    let verdict = this.#verdicts.get(question);
+    if (verdict === undefined) {
+      if (this.#verdicts.size >= MAX_VERDICTS) this.#verdicts.clear();
+      verdict = decide();
+      this.#verdicts.set(question, verdict);
+    }
+    return verdict;
   }
 }

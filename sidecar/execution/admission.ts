@@ -19,7 +19,8 @@ export class Admission {
   /** The capability to run, or why not. `tag` is the offer that the sender's router matched. */
   check(work: Work, tag: string): Capability | ReachError {
     const offer = this.#offers.get(tag);
-    if (!offer) {
+    // An instance that the policy bars may share its queue with one that it allows.
+    if (!offer || !this.#directory.catalog.mayOffer(this.#card.agent_id, tag)) {
       const detail = `The agent ${this.#card.agent_id} no longer offers "${tag}".`;
       return new ReachError("AGENT_UNAVAILABLE", detail, { notStarted: true });
     }

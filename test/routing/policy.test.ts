@@ -2,7 +2,7 @@ import { beforeAll, expect, test, vi } from "vitest";
 import { Payload } from "../../protocol/payload.js";
 import { listDenials } from "../../sidecar/routing/audit.js";
 import { FAST, operatorOf, whoAmI } from "../registry/support.js";
-import { failureOf, testMesh } from "../support/mesh.js";
+import { failureOf, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 
 const POLICY = {
@@ -12,7 +12,7 @@ const POLICY = {
     { callers: "*", capabilities: "catalog" },
   ],
   deny: [{ callers: "shop:*:trial", capabilities: "payment.*" }],
-  offer: [{ capabilities: "payment.*", agents: "billing:finance:*" }],
+  offer: [{ capabilities: "payment.*", agents: "billing:finance:1" }],
 };
 
 let mesh;
@@ -28,10 +28,11 @@ beforeAll(async () => {
     agentId: "billing:finance:1",
     capabilities: { "payment.charge": () => ++charges, catalog: whoAmI },
   });
-  await mesh.join({ agentId: "early:bird:1", capabilities: { "payment.charge": whoAmI } });
+  // A replica, so it pulls from the same queue.
+  await mesh.join({ agentId: "billing:finance:dev", capabilities: { "payment.charge": whoAmI, catalog: whoAmI } });
   await operator.directory.admin("dictionary-apply", { dictionary: { aliases: { 扣款: "payment.charge" } } });
   const { warnings } = await operator.directory.admin("policy-apply", POLICY);
-  expect(warnings).toEqual(['early:bird:1 may no longer offer "payment.charge", and gets no such work.']);
+  expect(warnings).toEqual(['billing:finance:dev may no longer offer "payment.charge", and gets no such work.']);
   // Everything below holds with no registry.
   await mesh.registry.close();
 });
@@ -43,7 +44,7 @@ test("a forbidden capability is refused as a call, a task and a broadcast, under
       for (const way of ["call", "submit", "broadcast"]) expect(await codeOf(caller[way](name, {}))).toBe("FORBIDDEN");
     }
     expect(await codeOf(caller.call("payment.charge", {}, { target: "billing:finance:1" }))).toBe("FORBIDDEN");
-    expect(await caller.call("catalog", {})).toBe("billing:finance:1");
+    expect(await caller.call("catalog", {})).toMatch(/^billing:finance:/);
   }
   expect(charges).toBe(before);
 });
@@ -81,4 +82,8 @@ test("only the listed agents may offer a capability", async () => {
   expect([refusal.code, refusal.message]).toEqual(["FORBIDDEN", expect.stringContaining('offer "扣款"')]);
   const outcomes = await operator.broadcast("payment.charge", Payload.NULL);
   expect(outcomes.map(({ agent }) => agent)).toEqual(["billing:finance:1"]);
+  const caller = await mesh.join();
+  const before = charges;
+  await Promise.all(range(20).map(async () => (await caller.submit("payment.charge", {})).result()));
+  expect(charges).toBe(before + 20);
 });
