@@ -17,6 +17,7 @@ export const DESCENDANTS_STREAM = "REACH_DESCENDANTS";
 export const SPEND_STREAM = "REACH_SPEND";
 export const TRACE_STREAM = "REACH_TRACES";
 export const USAGE_STREAM = "REACH_USAGE";
+export const SESSION_STREAM = "REACH_SESSIONS";
 export const AUDIT_STREAM = "REACH_AUDIT";
 
 /** Durable consumers that every sidecar may pull from. */
@@ -71,6 +72,14 @@ function streams(settings: Settings, settingsText: SettingsText): StreamDefiniti
       storage: "memory",
       max_age: nanos(DAY),
       max_msgs: 200_000,
+    },
+    {
+      name: SESSION_STREAM,
+      subjects: [subjects.session("*")],
+      storage: "memory",
+      max_msgs_per_subject: 1,
+      max_msgs: 200_000,
+      max_age: nanos(settings.retention),
     },
     { name: SPEND_STREAM, subjects: [subjects.spend("*", "*")], ...counters, max_age: nanos(366 * DAY) },
     {

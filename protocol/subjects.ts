@@ -71,6 +71,8 @@ export const subjects = {
   /** Counters for one delegation tree. */
   descendants: (root: string) => `reach.descendants.${root}`,
   spend: (root: string, unit: string) => `reach.spend.${root}.${unit}`,
+  /** The instances that a session is bound to. */
+  session: (id: string) => `reach.session.${id}`,
   trace: (traceId: string) => `reach.trace.${traceId}`,
   usage: "reach.usage",
   event: (topic: string) => `reach.event.${topic}`,

@@ -1,6 +1,7 @@
 import type { Broker } from "../../broker/connection.js";
 import { IndexFollower } from "../../broker/index-follower.js";
 import type { Logger } from "../../broker/log.js";
+import { type SessionStore, sessionStore } from "../../broker/session-store.js";
 import type { ResultOf, VerbName } from "../../protocol/admin/verbs.js";
 import { ReachError } from "../../protocol/errors.js";
 import { roleOf } from "../../protocol/names.js";
@@ -24,6 +25,7 @@ export interface DirectoryOptions {
 /** The mesh as this sidecar knows it, kept current from the index, and from other sidecars when that stands still. */
 export class Directory extends MeshView {
   readonly registry: RegistryClient;
+  readonly sessions: SessionStore;
   readonly #options: DirectoryOptions;
   readonly #follower: IndexFollower;
   readonly #discovery: Discovery;
@@ -35,6 +37,7 @@ export class Directory extends MeshView {
     this.#options = options;
     this.#follower = new IndexFollower(broker, settings.unhealthy_after, (change) => this.apply(change));
     this.registry = new RegistryClient(broker, addressOf(self), settings.heartbeat);
+    this.sessions = sessionStore(broker);
     this.#discovery = new Discovery(broker, self, this, this.registry);
     this.#discovery.watchesAll = roleOf(self.agent_id) === "gateway";
     this.registry.onPulse((seq) => seq > this.#follower.seq && this.#follower.check());

@@ -22,7 +22,7 @@ export async function explainLive(
     throw new ReachError("FORBIDDEN", "Only an operator may ask what another caller would meet. Leave `caller` out.");
   }
   const request = { ...asked, caller, tenant: options.tenant ?? DEFAULT_TENANT };
-  await router.discover(request);
+  await router.discover(request, { bindSession: false });
   const routes = router.all(request);
   const seen = new Map<string, { latency: number; success: number }>();
   const borrow = async () => {

@@ -1,16 +1,16 @@
-import type { Capability, Card } from "../../protocol/card.js";
+import type { Card } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { Facts } from "../../protocol/facts.js";
 import type { Directory } from "./directory.js";
 import { type Explanation, reportAll, reportScores } from "./explain.js";
-import type { Candidate, Field, Tier } from "./field.js";
+import type { Field } from "./field.js";
 import { Health, type Outcome } from "./health.js";
 import type { MeshView } from "./mesh-view.js";
 import { Picker } from "./picker.js";
 import { Plan } from "./plan.js";
 import { profileOf } from "./profiles.js";
 import { forbiddenTag, mayWait, noCandidate } from "./refusal.js";
-import type { Backlog, Route, RouteRequest } from "./route.js";
+import { type Backlog, Choice, type Route, type RouteRequest } from "./route.js";
 import { Sampler } from "./sampler.js";
 import { Sessions } from "./sessions.js";
 
@@ -20,7 +20,7 @@ const MAX_PLANS = 1000;
 const NOTE_USE_EVERY = 1000;
 
 /** What the router needs of a Directory. */
-export type RouterHost = MeshView & Pick<Directory, "use" | "find" | "record" | "permits" | "registry">;
+export type RouterHost = MeshView & Pick<Directory, "use" | "find" | "record" | "permits" | "registry" | "sessions">;
 
 /** The clock and the dice, which a simulation replaces. */
 export interface RouterOptions {
@@ -28,35 +28,8 @@ export interface RouterOptions {
   random?: () => number;
 }
 
-type Basis = "score" | "target" | "session";
-
-class Choice implements Route {
-  readonly card: Card;
-  readonly capability: Capability;
-  readonly pinned: boolean;
-  readonly candidate: Candidate;
-  readonly #basis: Basis;
-  readonly #among: number;
-  readonly #profile: string;
-
-  constructor(candidate: Candidate, basis: Basis, among: number, profile: string) {
-    this.card = candidate.card;
-    this.capability = candidate.capability;
-    this.pinned = basis !== "score" || candidate.rank === "pinned";
-    this.candidate = candidate;
-    this.#basis = basis;
-    this.#among = among;
-    this.#profile = profile;
-  }
-
-  get reason(): string {
-    const { rank } = this.candidate;
-    if (this.#basis !== "score") return this.#basis;
-    if (rank === "pinned") return "static route";
-    const kind = rank === "primary" ? "candidate" : rank;
-    return this.#among === 1 ? `the only ${kind}` : `${this.#profile} score among ${this.#among} ${kind}s`;
-  }
-}
+const sessionOf = ({ tenant, options: { session, target } }: RouteRequest): string | undefined =>
+  session === undefined || target !== undefined ? undefined : JSON.stringify([tenant, session]);
 
 /** Decides where work goes: hard filter, then version, then score. */
 export class Router {
@@ -67,7 +40,7 @@ export class Router {
   readonly #health: Health;
   readonly #picker: Picker;
   readonly #sampler: Sampler;
-  readonly #sessions = new Sessions();
+  readonly #sessions: Sessions;
   readonly #plans = new Map<string, Plan>();
   #revision = -1;
 
@@ -76,10 +49,11 @@ export class Router {
     this.#now = now;
     this.#health = new Health(directory, (card) => this.probe(card));
     this.#picker = new Picker(random);
+    this.#sessions = new Sessions(directory, directory.sessions, now);
     this.#sampler = new Sampler(random);
   }
 
-  /** Throws INVALID_INPUT for a bad profile, or attributes that contradict the payload. */
+  /** Undefined means: `discover`, and ask again. Throws INVALID_INPUT for a bad profile or contradictory attributes. */
   forCall(request: RouteRequest): Route | undefined {
     return this.#sample(request, this.#choose(request, undefined, true));
   }
@@ -97,15 +71,19 @@ export class Router {
       .map(({ card, capability }) => ({ card, capability, reason: "broadcast", pinned: true }));
   }
 
-  /** Asks the mesh for agents that this sidecar has not heard of. Call it before giving up. */
-  async discover(request: RouteRequest): Promise<void> {
+  /** Asks the mesh for agents that this sidecar has not heard of, and where a session lives. Call it before giving up. */
+  async discover(request: RouteRequest, { bindSession = true } = {}): Promise<void> {
     const isFound = () => this.#choose(request, undefined, false) !== undefined;
     if (!isFound()) await this.#find(request, isFound);
+    const session = sessionOf(request);
+    if (session === undefined) return;
+    const field = () => this.#fieldFor(request);
+    await this.#sessions.settle({ session, field, find: (until) => this.#find(request, until), bind: bindSession });
   }
 
   /** Before a broadcast, which must reach even the agents that only a roll call would show. */
   async discoverAll(request: RouteRequest): Promise<void> {
-    if (this.#directory.registry.isUp) return this.discover(request);
+    if (this.#directory.registry.isUp) return this.discover(request, { bindSession: false });
     await this.#find(request, () => false);
   }
 
@@ -243,25 +221,24 @@ export class Router {
       const candidate = field.byId.get(target);
       return candidate && !request.exclude?.(candidate.card) ? new Choice(candidate, "target", 1, "") : undefined;
     }
+    const session = sessionOf(request);
+    if (isReal && session && !this.#sessions.isSettled(session, field, Boolean(request.exclude))) return undefined;
     // An agent in doubt is still better than none.
-    return this.#chooseIn(field, request, isReal, false) ?? this.#chooseIn(field, request, isReal, true);
+    return this.#chooseIn(field, session, false) ?? this.#chooseIn(field, session, true);
   }
 
-  #chooseIn(field: Field, request: RouteRequest, isReal: boolean, desperate: boolean): Choice | undefined {
+  #chooseIn(field: Field, session: string | undefined, desperate: boolean): Choice | undefined {
     const picker = this.#picker;
-    const { session } = request.options;
     picker.desperate = desperate;
     for (const tier of field.tiers) {
-      const candidate = session === undefined ? picker.pick(tier) : this.#stick(request, field, tier, isReal);
+      const candidate =
+        session === undefined
+          ? picker.pick(tier)
+          : this.#sessions.pick(session, field, tier, (each) => picker.isUsable(each));
       if (candidate)
         return new Choice(candidate, session ? "session" : "score", tier.members.length, picker.profile.name);
     }
     return undefined;
-  }
-
-  #stick({ tenant, options }: RouteRequest, field: Field, tier: Tier, isReal: boolean): Candidate | undefined {
-    const isUsable = (candidate: Candidate) => this.#picker.isUsable(candidate);
-    return this.#sessions.pick(`${tenant}\n${options.session}`, field, tier, isUsable, isReal);
   }
 
   #sample(request: RouteRequest, choice: Choice | undefined): Choice | undefined {

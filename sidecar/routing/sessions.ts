@@ -1,59 +1,126 @@
-// A new session goes where a hash says, so that callers agree without talking. A hash alone would move some
-// sessions whenever a replica joins, so each caller also remembers where its sessions went.
+// A hash of its key would place a session with no storage, but would move some sessions whenever a replica joins.
+// So the first choice is stored, and each sidecar reads it once, and again after the mesh has changed.
+import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
+import type { SessionStore } from "../../broker/session-store.js";
 import { serviceOf } from "../../protocol/names.js";
 import type { Member } from "../../protocol/subjects.js";
 import type { Candidate, Field, Tier } from "./field.js";
+import type { MeshView } from "./mesh-view.js";
+import { chooseByHash } from "./rendezvous.js";
 
 const MAX_SESSIONS = 100_000;
-/** One session may use several kinds of agent, and a stand-in while its own is away. */
+/** One session may use several kinds of agent. */
 const HOMES_PER_SESSION = 16;
+/** Calls need no storage, so after this long a session goes on with what this sidecar knows. */
+const STORE_PATIENCE = 1000;
+const RECENT = 1000;
+const MAX_TRIES = 3;
 
-function hash(text: string, seed: number): number {
-  let state = seed;
-  for (let at = 0; at < text.length; at++) state = Math.imul(state ^ text.charCodeAt(at), 0x01000193);
-  state = Math.imul(state ^ (state >>> 16), 0x85ebca6b);
-  state = Math.imul(state ^ (state >>> 13), 0xc2b2ae35);
-  return (state ^ (state >>> 16)) >>> 0;
+interface Binding {
+  homes: Member[];
+  revision: number;
+  readAt: number;
 }
 
-function highest<T>(items: T[], rate: (item: T) => number): T | undefined {
-  let best: T | undefined;
-  let top = Number.NEGATIVE_INFINITY;
-  for (const item of items) {
-    const rating = rate(item);
-    if (rating > top) [best, top] = [item, rating];
+export interface SessionQuestion {
+  session: string;
+  field(): Field;
+  /** Looks for an instance that this sidecar has not heard of. */
+  find(isFound: () => boolean): Promise<void>;
+  /** False to read only. */
+  bind: boolean;
+}
+
+const isHealthy = ({ vitals }: Candidate): boolean => vitals.standing === "healthy";
+
+function homeIn(homes: Member[], field: Field, tier: Tier | undefined): Candidate | undefined {
+  for (const { agent_id, incarnation } of homes) {
+    const home = field.byId.get(agent_id);
+    if (home && home.rank === tier?.rank && home.card.incarnation === incarnation) return home;
   }
-  return best;
+  return undefined;
 }
 
 export class Sessions {
-  #homes: LRUCache<string, Member[]> | undefined;
+  readonly #view: MeshView;
+  readonly #store: SessionStore;
+  readonly #now: () => number;
+  readonly #bindings = new LRUCache<string, Binding>({ maxSize: MAX_SESSIONS, sizeCalculation: () => 1 });
 
-  /** The session's instance within `tier`. Unless `bind`, a new choice is not remembered. */
-  pick(session: string, field: Field, tier: Tier, isUsable: (candidate: Candidate) => boolean, bind: boolean) {
-    this.#homes ??= new LRUCache({ maxSize: MAX_SESSIONS, sizeCalculation: () => 1 });
-    const homes = this.#homes.get(session) ?? [];
-    for (const { agent_id, incarnation } of homes) {
-      const home = field.byId.get(agent_id);
-      if (home?.rank === tier.rank && home.card.incarnation === incarnation && isUsable(home)) return home;
-    }
-    const chosen = this.#byHash(hash(session, 0x811c9dc5), tier, isUsable);
-    if (chosen && bind) this.#homes.set(session, [...homes, chosen.card].slice(-HOMES_PER_SESSION));
-    return chosen;
+  constructor(view: MeshView, store: SessionStore, now: () => number) {
+    this.#view = view;
+    this.#store = store;
+    this.#now = now;
   }
 
-  #byHash(seed: number, tier: Tier, isUsable: (candidate: Candidate) => boolean): Candidate | undefined {
-    const among = (members: Candidate[]) =>
-      highest(members.filter(isUsable), ({ card, match }) => Math.log(match) * 2 ** 40 + hash(card.agent_id, seed));
-    const first = among(tier.members);
-    const versions = first && tier.canaries.get(serviceOf(first.card.agent_id));
-    if (!versions) return first;
-    // Weighted rendezvous hashing: each version wins in proportion to its weight.
-    const version = highest(
-      versions.filter(({ members }) => members.some(isUsable)),
-      ({ name, weight }) => -weight / Math.log((hash(name, seed) + 0.5) / 2 ** 32),
+  /** Whether `pick` may be trusted without `settle`. Work that is failing over does not stop to read again. */
+  isSettled(session: string, field: Field, isFailover: boolean): boolean {
+    const binding = this.#bindings.get(session);
+    if (!binding) return false;
+    if (this.#now() - binding.readAt < RECENT) return true;
+    const isCurrent = isFailover || binding.revision === this.#view.revision;
+    return isCurrent && homeIn(binding.homes, field, field.tiers[0]) !== undefined;
+  }
+
+  /** The session's instance within `tier`, or a stand-in while that one is full or in doubt. */
+  pick(session: string, field: Field, tier: Tier, isUsable: (candidate: Candidate) => boolean): Candidate | undefined {
+    const home = homeIn(this.#bindings.get(session)?.homes ?? [], field, tier);
+    return home && isUsable(home) ? home : chooseByHash(session, tier, isUsable);
+  }
+
+  /** Reads where the session lives. If that is nowhere that can take this work, it binds the session. */
+  async settle(question: SessionQuestion): Promise<void> {
+    const { session } = question;
+    const known = this.#bindings.get(session)?.homes ?? [];
+    const patience = new AbortController();
+    const stored = await Promise.race([
+      this.#agree(question, known),
+      sleep(STORE_PATIENCE, undefined, { signal: patience.signal }),
+    ]);
+    patience.abort();
+    const homes = stored ?? this.#withHome(question, known);
+    this.#bindings.set(session, { homes, revision: this.#view.revision, readAt: this.#now() });
+  }
+
+  /** Undefined if the store cannot be used. */
+  async #agree(question: SessionQuestion, known: Member[]): Promise<Member[] | undefined> {
+    const { session, find, bind } = question;
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      try {
+        const stored = await this.#store.read(session);
+        const before = stored?.homes ?? known;
+        const keepsHome = () => this.#withHome({ ...question, bind: true }, before) === before;
+        // Its instance may have started so lately that word of it is still on the way.
+        if (!keepsHome() && before.some((home) => !this.#isOnline(home))) await find(keepsHome);
+        const homes = this.#withHome(question, before);
+        if (bind && homes !== stored?.homes && homes.length > 0)
+          await this.#store.write(session, homes, stored?.seq ?? 0);
+        return homes;
+      } catch {
+        // Most often another sidecar bound the session first, which the next read shows.
+      }
+    }
+    return undefined;
+  }
+
+  /** `homes` itself if one of them fits. A new home replaces those of its service that take no work, for good. */
+  #withHome({ session, field: currentField, bind }: SessionQuestion, homes: Member[]): Member[] {
+    const field = currentField();
+    const [tier] = field.tiers;
+    if (!bind || !tier || homeIn(homes, field, tier)) return homes;
+    const chosen = (chooseByHash(session, tier, isHealthy) ?? chooseByHash(session, tier, () => true))?.card;
+    if (!chosen) return homes;
+    const stays = (home: Member) => {
+      const card = this.#isOnline(home) && this.#view.card(home.agent_id);
+      return serviceOf(home.agent_id) !== serviceOf(chosen.agent_id) || (card && this.#view.takesWork(card));
+    };
+    return [...homes.filter(stays), { agent_id: chosen.agent_id, incarnation: chosen.incarnation }].slice(
+      -HOMES_PER_SESSION,
     );
-    return version && among(version.members);
+  }
+
+  #isOnline({ agent_id, incarnation }: Member): boolean {
+    return this.#view.card(agent_id)?.incarnation === incarnation;
   }
 }

@@ -8,6 +8,12 @@ const replicas = (count: number, fields = {}, prefix = "a:b:") =>
 const sumOf = (shares: Record<string, number>, prefix: string) =>
   Object.entries(shares).reduce((sum, [id, share]) => sum + (id.startsWith(prefix) ? share : 0), 0);
 
+async function homeOf({ router }, session: string) {
+  const request = requestOf("work", { session });
+  await router.discover(request);
+  return router.forCall(request).card.agent_id;
+}
+
 afterEach(() => vi.useRealTimers());
 
 describe("100,000 seeded decisions", () => {
@@ -54,7 +60,7 @@ describe("100,000 seeded decisions", () => {
     expect(run("load=1,latency=0,success=0")["a:b:idle"]).toBeGreaterThan(99);
   });
 
-  test("an 80/20 canary lands within one point, whatever the replica counts and the scores", () => {
+  test("an 80/20 canary lands within one point, whatever the replica counts and the scores", async () => {
     const cards = [...replicas(1, { weight: 80 }, "a:b:old"), ...replicas(9, { version: "v2", weight: 20 }, "a:b:new")];
     const mesh = simulate(cards);
     const calls = mesh.shares(DECISIONS, requestOf(), ({ version }) => ({ ms: version === "v1" ? 500 : 5 }));
@@ -64,9 +70,10 @@ describe("100,000 seeded decisions", () => {
       Array.from({ length: DECISIONS }, (_, n) => route(n)).filter(({ card }) => card.version === "v2").length / 1000;
     const backlog = (pool: string) => (pool === cards[0].pool ? 1000 : 0);
     expect(Math.abs(percentOnV2(() => mesh.router.forTask(requestOf(), backlog)) - 20)).toBeLessThan(1);
-    expect(
-      Math.abs(percentOnV2((n) => mesh.router.forCall(requestOf("work", { session: `s${n}` }))) - 20),
-    ).toBeLessThan(1);
+
+    let sessionsOnV2 = 0;
+    for (let n = 0; n < 20_000; n++) if ((await homeOf(mesh, `s${n}`)).startsWith("a:b:new")) sessionsOnV2++;
+    expect(Math.abs(sessionsOnV2 / 200 - 20)).toBeLessThan(1);
   });
 
   test("a canary keeps its share of its own service beside another service", () => {
@@ -252,19 +259,19 @@ describe("ranks and health", () => {
     expect([poolFor(200), poolFor(500)]).toEqual([big[0].pool, small[0].pool]);
   });
 
-  test("callers agree on a session's instance, and it stays there while that lives", () => {
+  test("even with no stored binding, callers agree on a session's instance and keep it while that lives", async () => {
     const [one, other] = [simulate(replicas(5)), simulate(replicas(5).reverse(), 2)];
-    const homes = (mesh) => Array.from({ length: 200 }, (_, n) => mesh.pick("work", { session: `会话${n}` }));
-    const before = homes(one);
-    expect(homes(other)).toEqual(before);
+    const homes = (mesh) => Promise.all(Array.from({ length: 200 }, (_, n) => homeOf(mesh, `会话${n}`)));
+    const before = await homes(one);
+    expect(await homes(other)).toEqual(before);
     expect(new Set(before).size).toBe(5);
     one.put("agent", cardOf("a:b:new"));
-    expect(homes(one)).toEqual(before);
+    expect(await homes(one)).toEqual(before);
     one.remove("a:b:0");
-    const after = homes(one);
+    const after = await homes(one);
     expect(after.map((home, n) => home === before[n])).toEqual(before.map((home) => home !== "a:b:0"));
     one.put("agent", cardOf("a:b:0", { incarnation: "second", started_at: 2 }));
-    expect(homes(one)).toEqual(after);
+    expect(await homes(one)).toEqual(after);
   });
 });
 

@@ -83,3 +83,25 @@ test("a failing replica loses its traffic, and gets work again once it is well",
   broken = false;
   await until(async () => (await Promise.all(range(10).map(() => caller.call("work", {})))).includes("work:t:flaky"));
 });
+
+test("a session keeps its instance for every caller, for calls and tasks, while replicas come and go", async () => {
+  const mesh = await testMesh(FAST);
+  const replica = (n) => mesh.join({ agentId: `chat:t:${n}`, capabilities: { chat: whoAmI } });
+  const homes = (caller) => Promise.all(range(30).map((n) => caller.call("chat", {}, { session: `用户 ${n}` })));
+  const [first] = await Promise.all(range(2).map(replica));
+  const early = await mesh.join();
+  const before = await homes(early);
+  expect(new Set(before).size).toBe(2);
+
+  await mesh.registry.close();
+  const [late] = await Promise.all([2, 3, 4].map(replica));
+  expect(await homes(late)).toEqual(before);
+  const task = await (await mesh.join()).submit("chat", {}, { session: "用户 0" });
+  expect(await task.result()).toBe(before[0]);
+
+  await first.close();
+  await until(async () => (await late.agents()).length === 4 && (await early.agents()).length === 4);
+  const [after, agreed] = await Promise.all([homes(early), homes(late)]);
+  expect(agreed).toEqual(after);
+  expect(after.map((home, n) => home === before[n])).toEqual(before.map((home) => home !== first.id));
+});

@@ -40,6 +40,8 @@ export function simulate(cards: Card[], seed = 1, clock = { now: 1 }) {
   const records = [];
   const view = Object.assign(new MeshView(settingsSchema.parse({})), {
     use: () => undefined,
+    find: async () => undefined,
+    sessions: { read: async () => undefined, write: async () => undefined },
     record: (_topic, fields) => records.push(fields),
     permits: (caller, tag, tenant) => view.catalog.mayCall(caller, tag, tenant),
   });
