@@ -38,7 +38,10 @@ interface Commit {
 const MAX_GROUP_WRITES = 900;
 const MAX_GROUP_LENGTH = 2 * 1024 * 1024;
 /** An atomic batch has a fixed cost of about this many single writes. */
-const SINGLE_WRITES = 3;
+const SINGLE_WRITES = 5;
+
+/** A batch holds up the whole stream, so under load a short wait for a larger one is quicker for everyone. */
+const LINGER = 1;
 
 const CONFLICT = new Set([10071, 10164]);
 const STORAGE_FULL = new Set([10002, 10023, 10047]);
@@ -59,6 +62,8 @@ export class Writer {
   #waiting: Commit[] = [];
   #flushing: Promise<void> | undefined;
   #sending = 0;
+  #lastGroup = 0;
+  #lastSentAt = 0;
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -82,13 +87,15 @@ export class Writer {
 
   async #flush(): Promise<void> {
     while (this.#waiting.length > 0) {
-      await nextTurn();
+      await (this.#lastGroup > 2 * SINGLE_WRITES && performance.now() - this.#lastSentAt < 20 ? sleep(LINGER) : nextTurn());
       const group = this.#takeGroup();
       const again: Commit[] = [];
       this.#sending = group.length;
+      this.#lastGroup = group.length;
       const singly = group.length <= SINGLE_WRITES && group.every(({ writes }) => writes.length === 1);
       const parts = singly ? group.map((commit) => [commit]) : [group];
       const failure = (await Promise.all(parts.map((part) => this.#send(part, again)))).find(Boolean);
+      this.#lastSentAt = performance.now();
       if (failure) {
         this.#waiting = [...again, ...this.#waiting].filter((commit) => this.#outlasts(commit, failure));
         await sleep(100);

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { type Entry, listQueues, type Queue, type Queues } from "../../broker/queues.js";
 import { HIGHEST_PRIORITY } from "../../protocol/options.js";
 import { subjects } from "../../protocol/subjects.js";
@@ -9,8 +9,8 @@ import type { Executor, TaskSource } from "../execution/executor.js";
 interface Level extends Queue {
   priority: number;
   nested: boolean;
-  /** It may hold entries. */
-  rang: boolean;
+  /** At most this many entries wait there, going by the bells. Infinity if there is no telling. */
+  expected: number;
 }
 
 const MAX_PULL = 256;
@@ -54,7 +54,7 @@ export class Puller implements TaskSource {
     for (let priority = HIGHEST_PRIORITY; priority >= 1; priority--) {
       for (const nested of [true, false]) {
         for (const pool of pools) {
-          const level = { pool, level: levelOf(priority, nested), priority, nested, rang: false };
+          const level = { pool, level: levelOf(priority, nested), priority, nested, expected: 0 };
           this.#levels.push(level);
           this.#byBell.set(bellOf(level), level);
         }
@@ -72,7 +72,7 @@ export class Puller implements TaskSource {
   }
 
   ring(queues: Queue[]): void {
-    for (const queue of queues) if (this.#pools.includes(queue.pool)) this.#mark(this.#byBell.get(bellOf(queue)), true);
+    for (const queue of queues) if (this.#pools.includes(queue.pool)) this.#expect(this.#byBell.get(bellOf(queue)), Infinity);
     this.wake();
   }
 
@@ -85,7 +85,7 @@ export class Puller implements TaskSource {
 
   wake(): void {
     if (this.#round || this.#rung === 0 || !this.#enabled) return;
-    const first = this.#levels.find((level) => level.rang && this.#roomAt(level) > 0);
+    const first = this.#levels.find((level) => level.expected > 0 && this.#roomAt(level) > 0);
     if (!first) return;
     if (!this.#stalled) this.gate = first.priority;
     this.#round = this.#pullRound()
@@ -101,9 +101,8 @@ export class Puller implements TaskSource {
     const level = this.#byBell.get(subject);
     if (!level) return;
     if (this.#context.settings.replicas > 1) this.#ringAgainSoon(level);
-    if (level.rang) return;
-    this.#mark(level, true);
-    this.wake();
+    this.#expect(level, level.expected + 1);
+    if (level.expected === 1) this.wake();
   }
 
   #ringAgainSoon(level: Level): void {
@@ -119,10 +118,10 @@ export class Puller implements TaskSource {
     this.#echo.add(level);
   }
 
-  #mark(level: Level | undefined, rang: boolean): void {
-    if (!level || level.rang === rang) return;
-    level.rang = rang;
-    this.#rung += rang ? 1 : -1;
+  #expect(level: Level | undefined, expected: number): void {
+    if (!level) return;
+    this.#rung += Number(expected > 0) - Number(level.expected > 0);
+    level.expected = expected;
   }
 
   #roomAt({ nested, priority }: Level): number {
@@ -136,43 +135,59 @@ export class Puller implements TaskSource {
   async #pullRound(): Promise<void> {
     // Slots that come free in the same turn share a pull.
     await nextTurn();
-    let full = false;
-    for (const level of this.#levels) {
-      if (!this.#enabled) break;
-      if (!level.rang || (full && !level.nested)) continue;
-      this.gate = this.#stalled ? 0 : level.priority;
-      this.#executor.startWaiting();
-      const wanted = Math.min(this.#roomAt(level), MAX_PULL);
-      if (wanted <= 0) {
-        full = true;
-        continue;
+    const remaining = this.#levels.slice();
+    while (this.#enabled) {
+      const wave = this.#planWave(remaining);
+      if (wave.length === 0) break;
+      const pulled = await Promise.all(wave.map(([level, wanted]) => this.#pull(level, wanted)));
+      const entries = pulled.flatMap(({ entries }) => entries);
+      this.#stalled = entries.length === 0 && pulled.some(({ answered }) => !answered);
+      if (this.#stalled) break;
+      this.gate = wave.at(-1)?.[0].priority ?? 0;
+      const checks = entries.map(this.#accept).filter(Boolean);
+      if (checks.length > 0) await Promise.all(checks);
+      // While a level holds more, the next free slot must be offered from the top again.
+      if (pulled.some(({ more }) => more)) {
+        this.gate = 0;
+        return;
       }
-      if (await this.#pull(level, wanted)) return this.#endRound(false);
     }
-    this.#endRound(true);
-  }
-
-  #endRound(reachedBottom: boolean): void {
     this.gate = 0;
-    if (reachedBottom) this.#executor.startWaiting();
+    this.#executor.startWaiting();
+    if (this.#stalled) await sleep(200);
   }
 
-  /** True if the level may hold more, so the next free slot must be offered from the top again. */
-  async #pull(level: Level, wanted: number): Promise<boolean> {
-    this.#mark(level, false);
-    const { entries, answered } = await this.#queues.pull(level, wanted);
-    this.#stalled = !answered && entries.length === 0;
-    const last = entries[wanted - 1];
-    // Redeliveries are not in the count of what is behind.
-    const more = last !== undefined && (last.behind > 0 || last.deliveries > 1);
-    if (more || (!answered && this.#context.broker.connected)) this.#mark(level, true);
-    const checks = entries.map(this.#accept).filter(Boolean);
-    if (checks.length > 0) await Promise.all(checks);
-    if (this.#stalled) {
-      this.#endRound(true);
-      await new Promise((resolve) => setTimeout(resolve, 200));
+  /** Shares the free slots out among the next levels, so that several can be pulled in one round trip. */
+  #planWave(remaining: Level[]): [level: Level, wanted: number][] {
+    const wave: [Level, number][] = [];
+    let promised = 0;
+    for (let level = remaining[0]; level; level = remaining[0]) {
+      if (level.expected > 0) {
+        if (wave.length === 0) {
+          this.gate = this.#stalled ? 0 : level.priority;
+          this.#executor.startWaiting();
+        }
+        const wanted = Math.min(this.#roomAt(level) - promised, level.expected, MAX_PULL);
+        if (wanted <= 0 && wave.length > 0) break;
+        if (wanted > 0) wave.push([level, wanted]);
+        // A slot that comes free during this pass belongs to this level, not to one below it.
+        else if (!level.nested) remaining.splice(1, Infinity, ...remaining.slice(1).filter(({ nested }) => nested));
+        promised += wanted > 0 ? level.expected : 0;
+      }
+      remaining.shift();
     }
-    return more;
+    return wave;
+  }
+
+  async #pull(level: Level, wanted: number): Promise<{ entries: Entry[]; answered: boolean; more: boolean }> {
+    this.#expect(level, 0);
+    const { entries, answered } = await this.#queues.pull(level, wanted);
+    const last = entries[wanted - 1];
+    // Redeliveries ring no bell, and are not in the count of what is behind.
+    const unknown = last ? last.deliveries > 1 : !answered && this.#context.broker.connected;
+    const behind = unknown ? Infinity : (last?.behind ?? 0);
+    this.#expect(level, Math.max(level.expected, behind));
+    return { entries, answered, more: last !== undefined && behind > 0 };
   }
 }
 
