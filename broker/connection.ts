@@ -1,7 +1,9 @@
 import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type JetStreamClient, type JetStreamManager, jetstream, jetstreamManager } from "@nats-io/jetstream";
-import { connect, type Msg, type NatsConnection, type Subscription } from "@nats-io/transport-node";
+import type { Msg, NatsConnection, Subscription } from "@nats-io/transport-node";
 import { principalOf, senderOf, subjects } from "../protocol/subjects.js";
+import { checkServer, dial, isRefusal, refused } from "./dial.js";
 import type { Ticket } from "./ticket.js";
 
 interface BrokerEvents {
@@ -20,27 +22,35 @@ export class Broker extends EventEmitter<BrokerEvents> {
   readonly inbox: string;
   #connectedAt: number | undefined = performance.now();
 
-  private constructor(nc: NatsConnection, jsm: JetStreamManager, inbox: string) {
+  private constructor(nc: NatsConnection, jsm: JetStreamManager, inbox: string, ticket: Ticket) {
     super();
     this.setMaxListeners(0);
     this.nc = nc;
     this.js = jetstream(nc);
     this.jsm = jsm;
     this.inbox = inbox;
-    void this.#followStatus();
+    void this.#followStatus(ticket);
   }
 
   static async connect(ticket: Ticket): Promise<Broker> {
     const inbox = subjects.inbox(principalOf(ticket.id));
-    const nc = await connect({
-      servers: ticket.servers,
-      name: ticket.id,
+    let lostAt = 0;
+    const nc = await dial(ticket, {
       inboxPrefix: inbox,
       maxReconnectAttempts: -1,
-      reconnectTimeWait: 200,
+      // Quick while a restart is likely, then easy on a broker that is away or refuses us.
+      reconnectDelayHandler: () => (performance.now() - lostAt < 10_000 ? 100 : 1000) * (1 + Math.random()),
+      // A refusal may pass, as when a node has yet to learn of an account.
+      ignoreAuthErrorAbort: true,
+      // A silent server is given up after 4 to 6 s.
+      pingInterval: 2000,
+      maxPingOut: 2,
       noAsyncTraces: true,
     });
-    return new Broker(nc, await jetstreamManager(nc, { checkAPI: false }), inbox);
+    const broker = new Broker(nc, await jetstreamManager(nc, { checkAPI: false }), inbox, ticket);
+    return broker.on("disconnect", () => {
+      lostAt = performance.now();
+    });
   }
 
   /** While this is false, the client drops what is published. */
@@ -84,20 +94,51 @@ export class Broker extends EventEmitter<BrokerEvents> {
   /** Sends what is buffered, if the broker is there to take it, and closes. */
   async close(): Promise<void> {
     if (this.nc.isClosed()) return;
-    if (this.connected) await this.nc.flush().catch(() => undefined);
+    await this.#flush();
     await this.nc.close();
   }
 
-  async #followStatus(): Promise<void> {
+  async #followStatus(ticket: Ticket): Promise<void> {
+    let refusalReported = false;
     for await (const status of this.nc.status()) {
-      if (status.type === "disconnect") {
-        this.#connectedAt = undefined;
-        this.emit("disconnect");
-      } else if (status.type === "reconnect") {
-        this.#connectedAt = performance.now();
-        this.emit("reconnect");
-      } else if (status.type === "error") this.emit("trouble", status.error);
+      try {
+        if (status.type === "disconnect") {
+          this.#connectedAt = undefined;
+          this.emit("disconnect");
+        } else if (status.type === "reconnect") {
+          refusalReported = false;
+          this.#leaveOldServer();
+          this.#connectedAt = performance.now();
+          this.emit("reconnect");
+        } else if (status.type === "ldm") {
+          // The server is about to shut down. Leaving now spares us being dropped at a time of its choosing.
+          await this.#flush();
+          await this.nc.reconnect();
+        } else if (status.type === "error" && !isRefusal(status.error)) {
+          this.emit("trouble", status.error);
+        } else if (status.type === "error" && !refusalReported) {
+          refusalReported = true;
+          this.emit("trouble", refused(ticket));
+        }
+      } catch (error) {
+        this.emit("trouble", error);
+      }
     }
     this.#connectedAt = undefined;
+  }
+
+  #leaveOldServer(): void {
+    try {
+      checkServer(this.nc);
+    } catch (error) {
+      void this.nc.reconnect();
+      throw error;
+    }
+  }
+
+  async #flush(): Promise<void> {
+    if (!this.connected) return;
+    // A flush that a disconnect overtakes may never settle.
+    await Promise.race([this.nc.flush().catch(() => undefined), sleep(5000, undefined, { ref: false })]);
   }
 }

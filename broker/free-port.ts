@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import { createServer } from "node:net";
+import { ReachError } from "../protocol/errors.js";
 
 export function isPortFree(port: number, host = "127.0.0.1"): Promise<boolean> {
   return new Promise((resolve) => {
@@ -15,4 +16,14 @@ export async function freePort(): Promise<number> {
     if (await isPortFree(port)) return port;
   }
   throw new Error("No loopback port can be opened.");
+}
+
+/** `port` if it is free, or any free one for 0. `flag` is the option that the error suggests. */
+export async function claimPort(port: number, flag: string): Promise<number> {
+  if (port === 0) return freePort();
+  if (await isPortFree(port)) return port;
+  throw new ReachError(
+    "SETUP",
+    `Port ${port} is taken. Stop what uses it, or choose another with ${flag} (0 finds one).`,
+  );
 }

@@ -1,9 +1,10 @@
 import { JetStreamApiCodes, JetStreamApiError, type StreamConfig } from "@nats-io/jetstream";
-import { nanos } from "@nats-io/transport-node";
-import { parseInput, ReachError } from "../protocol/errors.js";
+import { errors, nanos } from "@nats-io/transport-node";
+import { messageOf, parseInput, ReachError } from "../protocol/errors.js";
 import { type Settings, type SettingsText, settingsSchema } from "../protocol/settings.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Broker } from "./connection.js";
+import { persist, startWait } from "./dial.js";
 
 export const INDEX_BUCKET = "REACH_INDEX";
 export const BLOB_BUCKET = "REACH_BLOBS";
@@ -125,8 +126,29 @@ async function storedSettings(broker: Broker): Promise<SettingsText | undefined>
   return info && JSON.parse(info.config.metadata?.settings ?? "{}");
 }
 
+/** How long a cluster may take to elect its leaders. */
+const ELECTION_WAIT = 30_000;
+const NO_SUITABLE_PEERS = 10_005;
+
+const isElecting = (error: unknown): boolean =>
+  error instanceof errors.TimeoutError ||
+  error instanceof errors.RequestError ||
+  (error instanceof Error && error.name === "JetStreamNotEnabled") ||
+  (error instanceof JetStreamApiError && (error.status === 503 || error.code === NO_SUITABLE_PEERS));
+
+function explainStorage(error: unknown): never {
+  if (!isElecting(error)) throw error;
+  const fix = "Check that JetStream is on, that most nodes are up, and that replicas is no more than their number.";
+  throw new ReachError("BROKER_UNAVAILABLE", `The broker's storage is not ready (${messageOf(error)}). ${fix}`);
+}
+
 /** Creates or updates every stream and bucket. Settings that `changes` leaves out keep their stored values. */
-export async function provision(broker: Broker, changes: SettingsText = {}): Promise<Settings> {
+export function provision(broker: Broker, changes: SettingsText = {}): Promise<Settings> {
+  const wait = Math.max(startWait(), ELECTION_WAIT);
+  return persist(wait, isElecting, () => applyLayout(broker, changes)).catch(explainStorage);
+}
+
+async function applyLayout(broker: Broker, changes: SettingsText): Promise<Settings> {
   const text = { ...(await storedSettings(broker)), ...changes };
   const settings = parseSettings(text);
   const existing = new Set(await broker.jsm.streams.names().next());
@@ -144,7 +166,15 @@ export async function provision(broker: Broker, changes: SettingsText = {}): Pro
 }
 
 export async function readSettings(broker: Broker): Promise<Settings> {
-  const text = await storedSettings(broker);
-  if (text) return parseSettings(text);
-  throw new ReachError("SETUP", "This broker holds no mesh yet. Run `agent-reach registry` against it once.");
+  const stored = () => persist(ELECTION_WAIT, isElecting, () => storedSettings(broker)).catch(explainStorage);
+  const text = await persist(
+    startWait(),
+    (error) => error instanceof ReachError,
+    async () => {
+      const found = await stored();
+      if (found) return found;
+      throw new ReachError("SETUP", "This broker holds no mesh yet. Run `agent-reach registry` against it once.");
+    },
+  );
+  return parseSettings(text);
 }

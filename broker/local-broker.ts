@@ -1,11 +1,17 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, statfsSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { ReachError } from "../protocol/errors.js";
+import { meshId } from "../protocol/names.js";
 import type { SettingsText } from "../protocol/settings.js";
 import { Broker } from "./connection.js";
-import { freePort } from "./free-port.js";
+import { claimPort } from "./free-port.js";
+import { ensureIssued, saveAccounts } from "./identity/credentials.js";
 import { provision } from "./layout.js";
+import { MeshFolder } from "./mesh-folder.js";
 import { findNatsServer } from "./nats-binary.js";
+import { nodeConfig } from "./nats-config.js";
 import { NatsProcess } from "./nats-process.js";
+import { writePrivateFile } from "./private-file.js";
 import { obtainTicket } from "./ticket.js";
 
 export interface LocalBrokerOptions {
@@ -14,6 +20,10 @@ export interface LocalBrokerOptions {
   /** 0 takes a free one. */
   port: number;
   settings?: SettingsText;
+  /** What JetStream may store. The default is three quarters of the room on the folder's disk. */
+  storageBytes?: number;
+  /** Gets each line that nats-server prints. */
+  log?: (line: string) => void;
 }
 
 export interface LocalBroker {
@@ -30,34 +40,78 @@ export interface LocalBroker {
   stop(): Promise<void>;
 }
 
-/** Starts a nats-server on loopback with everything that a mesh needs, and leaves its address in the mesh folder. */
-export async function startLocalBroker({ dir, port, settings }: LocalBrokerOptions): Promise<LocalBroker> {
-  const binary = await findNatsServer();
-  const listen = `127.0.0.1:${port || (await freePort())}`;
+function roomFor(folder: MeshFolder): number {
+  const store = folder.path("store");
+  const files = existsSync(store) ? readdirSync(store, { recursive: true, encoding: "utf8" }) : [];
+  const used = files.reduce(
+    (sum, file) => sum + (statSync(join(store, file), { throwIfNoEntry: false })?.size ?? 0),
+    0,
+  );
+  const { bavail, bsize } = statfsSync(folder.dir);
+  return Math.floor((used + bavail * bsize) * 0.75);
+}
+
+/** Brings the folder's keys, credentials and config up to date for a broker on `port`. */
+function prepare(folder: MeshFolder, port: number, storageBytes = roomFor(folder)) {
+  const listen = `127.0.0.1:${port}`;
   const url = `nats://${listen}`;
-  const config = join(dir, "nats.conf");
-  mkdirSync(dir, { recursive: true, mode: 0o700 });
-  writeFileSync(config, JSON.stringify({ listen, jetstream: { store_dir: dir, sync_interval: "always" } }));
-  writeFileSync(join(dir, "broker.json"), JSON.stringify({ v: 1, servers: [url] }));
-  let server = await NatsProcess.start(binary, config);
-  const broker = await Broker.connect(await obtainTicket({ dir }, { role: "registry" }));
-  await provision(broker, settings).finally(() => broker.close());
-  return {
-    url,
-    dir,
-    operatorCreds: join(dir, "creds", "operator-local.creds"),
-    clientCreds: join(dir, "creds", "client-local.creds"),
-    get pid() {
-      return server.pid;
-    },
-    get exited() {
-      return server.exited;
-    },
-    kill: () => server.kill(),
-    stop: () => server.stop(),
-    async restart() {
-      await server.stop();
-      server = await NatsProcess.start(binary, config);
-    },
+  const record = { ...folder.readOrCreate("up"), servers: [url], storage_bytes: storageBytes };
+  const operatorCreds = ensureIssued(folder, record, meshId("operator", "local"));
+  const clientCreds = ensureIssued(folder, record, meshId("client", "local"));
+  saveAccounts(folder, record);
+  const config = folder.path("nats", "local.conf");
+  writePrivateFile(config, nodeConfig({ name: "local", listen, storeDir: folder.path("store"), storageBytes }));
+  return { url, operatorCreds, clientCreds, config };
+}
+
+/** Starts a nats-server on loopback with everything that a mesh needs, and leaves its address in the mesh folder. */
+export async function startLocalBroker(options: LocalBrokerOptions): Promise<LocalBroker> {
+  const folder = new MeshFolder(options.dir);
+  const { dir } = folder;
+  let unlock: (() => void) | undefined;
+  let server: NatsProcess | undefined;
+  // Two servers on one store would corrupt it.
+  const lock = () => {
+    const held = unlock ?? folder.tryLock("broker");
+    if (typeof held === "function") return held;
+    const fix = "Use that one, stop it, or set REACH_DIR to another folder.";
+    throw new ReachError("SETUP", `A mesh is already running from ${dir}, in process ${held}. ${fix}`);
   };
+  const stop = async () => {
+    await server?.stop();
+    unlock?.();
+    unlock = undefined;
+  };
+
+  try {
+    unlock = lock();
+    const binary = await findNatsServer();
+    const port = await claimPort(options.port, "--nats-port");
+    const { config, ...paths } = await folder.exclusively(() => prepare(folder, port, options.storageBytes));
+    let run = await NatsProcess.start(binary, config, options.log);
+    server = run;
+    const broker = await Broker.connect(await obtainTicket({ dir }, { role: "registry" }));
+    await provision(broker, options.settings).finally(() => broker.close());
+    return {
+      ...paths,
+      dir,
+      get pid() {
+        return run.pid;
+      },
+      get exited() {
+        return run.exited;
+      },
+      kill: () => run.kill(),
+      stop,
+      async restart() {
+        await run.stop();
+        unlock = lock();
+        run = await NatsProcess.start(binary, config, options.log);
+        server = run;
+      },
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
 }
