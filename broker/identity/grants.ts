@@ -1,11 +1,13 @@
 import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
 import {
+  AUDIT_STREAM,
   BLOB_BUCKET,
   BLOB_STREAM,
   DESCENDANTS_STREAM,
   INBOX_CONSUMER,
   INBOX_STREAM,
   INDEX_STREAM,
+  SESSION_STREAM,
   SPEND_STREAM,
   TASK_STREAM,
   TRACE_STREAM,
@@ -56,12 +58,13 @@ const agent: Grants = {
     subjects.queue("*", "*"),
     subjects.timer("*"),
     subjects.chore,
+    subjects.session("*"),
     `$O.${BLOB_BUCKET}.>`,
     "$JS.ACK.>",
     "$JS.FC.>",
     ...api("INFO", "STREAM.INFO.*", `STREAM.PURGE.${TASK_STREAM}`, `STREAM.PURGE.${BLOB_STREAM}`),
     ...api(...["INFO", "MSG.NEXT"].map((verb) => `CONSUMER.${verb}.${INBOX_STREAM}.${INBOX_CONSUMER}`)),
-    ...[INDEX_STREAM, DESCENDANTS_STREAM, SPEND_STREAM].flatMap(read),
+    ...[INDEX_STREAM, SESSION_STREAM, DESCENDANTS_STREAM, SPEND_STREAM].flatMap(read),
     ...[TASK_STREAM, BLOB_STREAM, TRACE_STREAM, USAGE_STREAM].flatMap((name) => [...read(name), ...consume(name)]),
   ],
   subscribe: [
@@ -79,7 +82,12 @@ const agent: Grants = {
 };
 
 const gateway: Grants = {
-  publish: [...agent.publish, subjects.admin("*", SELF), FOREIGN_REPLIES, ...read(INBOX_STREAM)],
+  publish: [
+    ...agent.publish,
+    subjects.admin("*", SELF),
+    FOREIGN_REPLIES,
+    ...[INBOX_STREAM, AUDIT_STREAM].flatMap(read),
+  ],
   subscribe: [
     ...agent.subscribe,
     ...(["call", "result"] as const).flatMap((verb) => [subjects.public(verb, ">"), subjects.client("*", verb, ">")]),
