@@ -1,0 +1,96 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { token } from "../state/preferences.js";
+import { type Params, queryString } from "../state/route.js";
+import { Store } from "../state/store.js";
+import { t } from "../text/translate.js";
+import { parseExact } from "./json.js";
+
+const ANSWER_MS = 40_000;
+
+export interface Problem {
+  code: string;
+  detail: string;
+  trace_id?: string;
+}
+
+export class ApiError extends Error {
+  constructor(readonly problem: Problem) {
+    super(problem.detail);
+  }
+}
+
+export const problemOf = (error: unknown): Problem =>
+  error instanceof ApiError ? error.problem : { code: "INTERNAL", detail: String(error) };
+
+/** When the gateway stopped answering. Undefined while it answers. */
+export const lostAt = new Store<number | undefined>(undefined);
+/** Whether the gateway turned the last token away. */
+export const tokenRefused = new Store(false);
+
+export interface RequestOptions {
+  method?: "GET" | "POST" | "PUT" | "DELETE";
+  query?: Params;
+  /** JSON text, sent as it is. */
+  body?: string;
+  accept?: string;
+  signal?: AbortSignal;
+}
+
+/** A path whose interpolated parts are escaped: path`tasks/${id}`. */
+export const path = (parts: TemplateStringsArray, ...values: string[]): string =>
+  String.raw(parts, ...values.map(encodeURIComponent));
+
+function disconnected(): ApiError {
+  lostAt.set(lostAt.get() ?? Date.now());
+  return new ApiError({ code: "DISCONNECTED", detail: t("The gateway does not answer.") });
+}
+
+export async function request(route: string, options: RequestOptions = {}): Promise<Response> {
+  const { method, query = {}, body, accept = "application/json", signal = AbortSignal.timeout(ANSWER_MS) } = options;
+  const used = token.get();
+  // A header carries bytes, so a token in any script goes as its UTF-8.
+  const authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(used))}`;
+  const headers = { authorization, accept };
+  const response = await fetch(`v1/${route}${queryString(query)}`, {
+    method,
+    body,
+    headers,
+    signal,
+    cache: "no-store",
+  }).catch((error: Error) => Promise.reject(error.name === "AbortError" ? error : disconnected()));
+  // Any other failure is a proxy's, speaking for a gateway that is gone.
+  if (!response.ok && !response.headers.get("content-type")?.includes("problem+json")) throw disconnected();
+  lostAt.set(undefined);
+  if (response.ok) return response;
+  if (response.status === 401 && used === token.get()) {
+    tokenRefused.set(true);
+    token.set("");
+  }
+  throw new ApiError(await response.json());
+}
+
+export async function fetchJson<T>(route: string, options?: RequestOptions): Promise<T> {
+  const text = await (await request(route, options)).text();
+  return (text === "" ? undefined : parseExact(text)) as T;
+}
+
+export const post = <T>(route: string, options?: RequestOptions): Promise<T> =>
+  fetchJson<T>(route, { method: "POST", ...options });
+
+/** Server-sent events, read with `fetch` because `EventSource` could carry the token only in the URL. */
+export async function* events(
+  route: string,
+  options: RequestOptions,
+): AsyncGenerator<{ event?: string; data: unknown }> {
+  const { body } = await request(route, { ...options, accept: "text/event-stream" });
+  const reader = body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
+  while (reader) {
+    const { value } = await reader
+      .read()
+      .catch((error) => Promise.reject(options.signal?.aborted ? error : disconnected()));
+    if (!value) return;
+    const data = parseExact(value.data);
+    if (value.event === "error") throw new ApiError(data as Problem);
+    yield { event: value.event, data };
+  }
+}
