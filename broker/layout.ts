@@ -29,7 +29,7 @@ const DAY = 86_400_000;
 
 type StreamDefinition = Partial<StreamConfig> & { name: string };
 
-function streams(settings: Settings, settingsText: SettingsText): StreamDefinition[] {
+function streams(settings: Settings): StreamDefinition[] {
   const bucket = { allow_direct: true, allow_rollup_hdrs: true, discard: "new" } as const;
   const counters = { allow_msg_counter: true, max_msgs_per_subject: 1 };
   return [
@@ -57,7 +57,6 @@ function streams(settings: Settings, settingsText: SettingsText): StreamDefiniti
       allow_direct: true,
       max_consumers: 100_000,
       republish: { src: "reach.>", dest: subjects.bell("reach.>"), headers_only: true },
-      metadata: { settings: JSON.stringify(settingsText) },
     },
     {
       name: INBOX_STREAM,
@@ -116,6 +115,12 @@ function streams(settings: Settings, settingsText: SettingsText): StreamDefiniti
   ];
 }
 
+/** Sidecars cannot write these. Every other stream is theirs to read and write, and its subjects are in their grants. */
+const GUARDED = [INDEX_STREAM, INBOX_STREAM, `KV_${RUN_TIMES_BUCKET}`, `OBJ_${BACKUP_BUCKET}`];
+
+export const sharedStreams = (): StreamDefinition[] =>
+  streams(settingsSchema.parse({})).filter(({ name }) => !GUARDED.includes(name));
+
 const parseSettings = (text: unknown): Settings => parseInput(settingsSchema, text, "The mesh settings");
 
 async function storedSettings(broker: Broker): Promise<SettingsText | undefined> {
@@ -123,7 +128,8 @@ async function storedSettings(broker: Broker): Promise<SettingsText | undefined>
     if (error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound) return undefined;
     throw error;
   });
-  return info && JSON.parse(info.config.metadata?.settings ?? "{}");
+  const text = info?.config.metadata?.settings;
+  return text === undefined ? undefined : JSON.parse(text);
 }
 
 /** How long a cluster may take to elect its leaders. */
@@ -152,7 +158,7 @@ async function applyLayout(broker: Broker, changes: SettingsText): Promise<Setti
   const text = { ...(await storedSettings(broker)), ...changes };
   const settings = parseSettings(text);
   const existing = new Set(await broker.jsm.streams.names().next());
-  for (const definition of streams(settings, text)) {
+  for (const definition of streams(settings)) {
     const config = { num_replicas: settings.replicas, ...definition };
     await (existing.has(config.name) ? broker.jsm.streams.update(config.name, config) : broker.jsm.streams.add(config));
   }
@@ -162,6 +168,8 @@ async function applyLayout(broker: Broker, changes: SettingsText): Promise<Setti
   const chores = { ...shared, durable_name: CHORE_CONSUMER, filter_subject: subjects.chore, max_ack_pending: 100_000 };
   await consumers.add(TASK_STREAM, chores, createOrUpdate);
   await consumers.add(INBOX_STREAM, { ...shared, durable_name: INBOX_CONSUMER }, createOrUpdate);
+  // Last, because members take stored settings as the sign that the layout is complete.
+  await broker.jsm.streams.update(TASK_STREAM, { metadata: { settings: JSON.stringify(text) } });
   return settings;
 }
 

@@ -87,7 +87,9 @@ export class Writer {
 
   async #flush(): Promise<void> {
     while (this.#waiting.length > 0) {
-      await (this.#lastGroup > 2 * SINGLE_WRITES && performance.now() - this.#lastSentAt < 20 ? sleep(LINGER) : nextTurn());
+      await (this.#lastGroup > 2 * SINGLE_WRITES && performance.now() - this.#lastSentAt < 20
+        ? sleep(LINGER)
+        : nextTurn());
       const group = this.#takeGroup();
       const again: Commit[] = [];
       this.#sending = group.length;

@@ -35,15 +35,8 @@ const consume = (stream: string) => [
   ...api(...["CREATE", "INFO", "DELETE", "MSG.NEXT"].map((verb) => `CONSUMER.${verb}.${stream}.>`)),
 ];
 
-const records = [
-  subjects.task("*"),
-  subjects.run("*"),
-  subjects.descendants("*"),
-  subjects.spend("*", "*"),
-  subjects.trace("*"),
-  subjects.usage,
-  subjects.event(">"),
-];
+const shared = sharedStreams();
+const records = [...shared.flatMap((stream) => stream.subjects ?? []), subjects.event(">")];
 
 const agent: Grants = {
   publish: [
