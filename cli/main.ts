@@ -16,8 +16,10 @@ import * as ping from "./commands/ping.js";
 import * as policy from "./commands/policy.js";
 import * as restore from "./commands/restore.js";
 import * as resume from "./commands/resume.js";
+import * as sidecar from "./commands/sidecar.js";
 import * as submit from "./commands/submit.js";
 import * as task from "./commands/task.js";
+import * as token from "./commands/token.js";
 import * as weight from "./commands/weight.js";
 import { printError } from "./output.js";
 
@@ -27,6 +29,8 @@ const program = new Command("agent-reach")
   .showHelpAfterError("Add --help to see the usage.");
 
 // Each command imports what it needs inside its action, so the others cost nothing at start.
+sidecar.register(program);
+token.register(program);
 call.register(program);
 submit.register(program);
 task.register(program);

@@ -1,4 +1,4 @@
-import type { Card } from "./card.js";
+import type { AgentSpec, Card } from "./card.js";
 import type { Catalog } from "./catalog.js";
 import { checkConstraint } from "./constraint.js";
 import { ReachError } from "./errors.js";
@@ -29,7 +29,7 @@ export function checkOffers(card: Card, catalog: Catalog): void {
 }
 
 /** Throws INVALID_INPUT if callers could not use the card. */
-export function checkCard(card: Card): void {
+export function checkCard(card: AgentSpec): void {
   const bytes = Buffer.byteLength(JSON.stringify(card));
   if (bytes > MAX_CARD_BYTES) {
     throw new ReachError(

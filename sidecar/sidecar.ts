@@ -40,7 +40,7 @@ export interface SidecarOptions {
 }
 
 /** Under the 30 s that Kubernetes allows by default. */
-const DEFAULT_GRACE = 25_000;
+export const DEFAULT_GRACE = 25_000;
 const CLOCK_SYNC_EVERY = 60_000;
 const NO_OPTIONS: WorkOptions = {};
 const NO_ORIGIN: Origin = {};

@@ -1,0 +1,35 @@
+import { type Command, Option } from "commander";
+import { printJson } from "../output.js";
+import { stopOnSignal } from "../signals.js";
+
+const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+
+export function register(program: Command): void {
+  program
+    .command("sidecar")
+    .description("run a sidecar beside an HTTP agent; with no manifest, a gateway that only calls")
+    .argument("[manifest]", "the agent's YAML or JSON file")
+    .option("--port <port>", "the HTTP API's port; 0 picks a free one", "7701")
+    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .addOption(new Option("--report-url <url>", "the API's URL as the agent sees it").env("REACH_REPORT_URL"))
+    .option("--allow-host <name>", "another name that the API is reached by; repeatable", collect)
+    .option("--allow-origin <origin>", "a site whose pages may use the API; repeatable", collect)
+    .option("--grace <duration>", "how long running work may go on after SIGTERM", "25s")
+    .option("--check", "check the manifest, print its card and exit")
+    .action(async (file: string | undefined, flags: unknown) => {
+      const { readFlags } = await import("../sidecar-flags.js");
+      const { check, grace, ...options } = readFlags(flags, file);
+      const manifest = file === undefined ? undefined : await (await import("../read-manifest.js")).readManifest(file);
+      if (check && manifest) {
+        const spec = (await import("../../protocol/manifest.js")).specOf(manifest);
+        (await import("../../protocol/card-checks.js")).checkCard(spec);
+        return printJson(spec);
+      }
+      const { Standalone } = await import("../../sidecar/api/standalone.js");
+      const starting = Standalone.start({ ...options, manifest });
+      stopOnSignal(async () => (await starting).close(grace));
+      const { sidecar, url } = await starting;
+      console.log(`${sidecar.id} is ready at ${url}`);
+      process.send?.({ ready: true, url });
+    });
+}

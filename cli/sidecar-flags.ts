@@ -1,0 +1,27 @@
+import { z } from "zod";
+import { durationSchema } from "../protocol/duration.js";
+import { parseInput, ReachError } from "../protocol/errors.js";
+
+const httpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
+
+const flagsSchema = z.object({
+  port: z
+    .string()
+    .refine((text) => /^\d+$/.test(text) && Number(text) <= 65_535, "must be a number from 0 to 65535")
+    .transform(Number),
+  host: z.string().min(1, "must be an address, such as 127.0.0.1"),
+  reportUrl: z.preprocess((text) => text || undefined, httpUrl.optional()),
+  allowHost: z.array(z.string()).optional(),
+  allowOrigin: z.array(httpUrl.transform((url) => new URL(url).origin)).optional(),
+  grace: durationSchema,
+  check: z.boolean().optional(),
+});
+
+/** The options of `agent-reach sidecar`. */
+export function readFlags(flags: unknown, manifestFile: string | undefined) {
+  const { allowHost: allowHosts, allowOrigin: allowOrigins, ...rest } = parseInput(flagsSchema, flags, "The options");
+  if (rest.check && manifestFile === undefined) {
+    throw new ReachError("INVALID_INPUT", "--check needs a manifest, as in `agent-reach sidecar agent.yaml --check`.");
+  }
+  return { ...rest, allowHosts, allowOrigins };
+}

@@ -1,0 +1,30 @@
+import { isUtf8 } from "node:buffer";
+import { parse, stringify } from "lossless-json";
+import { ReachError } from "./errors.js";
+import { Payload } from "./payload.js";
+import { fromSubject } from "./subjects.js";
+
+/** Any text as a header's value. Printable ASCII stays as it is, apart from `%` and outer spaces. */
+export const toHeaderValue = (text: string): string =>
+  text.replace(/[^ -$&-~]+|^ | $/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+
+/** Reverses `toHeaderValue`. Node reads header bytes as Latin-1, but curl and most clients send UTF-8. */
+export function fromHeaderValue(value: string): string {
+  const bytes = Buffer.from(value, "latin1");
+  const text = isUtf8(bytes) ? bytes.toString() : value;
+  // Escapes that are not UTF-8 were never ours, and decoding them would make different values equal.
+  return text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => (fromSubject(run).includes("\uFFFD") ? run : fromSubject(run)));
+}
+
+/** The body of a request or a message, as a payload. `what` names it in the error. */
+export function payloadFromBody(bytes: Buffer, what = "The payload"): Payload {
+  if (isUtf8(bytes)) return Payload.fromJson(bytes.toString(), what);
+  throw new ReachError("INVALID_INPUT", `${what} is not UTF-8 text. Send uncompressed JSON in UTF-8.`);
+}
+
+/** One member of a JSON object, with its numbers spelled as they arrived. A missing one is null. */
+export function memberOf(object: Payload, key: string): Payload {
+  const members = parse(object.json, null, { onDuplicateKey: ({ newValue }) => newValue });
+  const member = typeof members === "object" && members !== null ? Reflect.get(members, key) : undefined;
+  return Payload.fromLine(stringify(member) ?? "null");
+}

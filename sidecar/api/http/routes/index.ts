@@ -1,0 +1,15 @@
+import type { RouteModule } from "../api.js";
+import { agentRoutes } from "./agents.js";
+import { callRoutes } from "./calls.js";
+import { healthRoutes } from "./health.js";
+import { reportRoutes } from "./reports.js";
+import { taskRoutes } from "./tasks.js";
+
+export const ROUTES: RouteModule[] = [
+  // One line for each file.
+  agentRoutes,
+  callRoutes,
+  healthRoutes,
+  reportRoutes,
+  taskRoutes,
+];

@@ -1,0 +1,61 @@
+import type { FastifyReply, FastifyRequest } from "fastify";
+import { z } from "zod";
+import { ReachError } from "../../../../protocol/errors.js";
+import type { Payload } from "../../../../protocol/payload.js";
+import { usageReportSchema } from "../../../../protocol/usage.js";
+import { jsonOrText, reportedError, resultOf, saysNotStarted } from "../../../links/http-answers.js";
+import type { Delivery } from "../../../links/http-delivery.js";
+import type { RouteDoc, RouteModule } from "../api.js";
+import { sendJson } from "../reply.js";
+import { bodyOf, bytesOf, payloadOf, queryOf } from "../request.js";
+import { anyJson } from "../schemas.js";
+
+export const REPORTS_PATH = "/v1/reports/";
+
+type Report = FastifyRequest<{ Params: { ticket: string } }>;
+
+const askSchema = z.strictObject({ id: z.string().min(1).max(128).optional() });
+
+/** The ticket in the path stands in for the token, and opens one attempt. */
+export const reportRoutes: RouteModule = (app, api) => {
+  const deliveryOf = (request: Report): Delivery => {
+    const delivery = api.delivery(request.params.ticket);
+    if (delivery) return delivery;
+    throw new ReachError(
+      "EXPIRED",
+      "This attempt is over, or the sidecar has restarted. Keep the outcome for query_task.",
+    );
+  };
+  const route = (
+    verb: string,
+    doc: RouteDoc,
+    take: (delivery: Delivery, request: Report) => void | Promise<void> | Promise<Payload>,
+  ) =>
+    app.post(
+      `${REPORTS_PATH}:ticket/${verb}`,
+      {
+        config: { public: true, doc: { body: anyJson, response: { 204: z.null() }, ...doc } },
+        onRequest: async (request: Report) => deliveryOf(request).heard(),
+      },
+      async (request: Report, reply: FastifyReply) => {
+        const answer = await take(deliveryOf(request), request);
+        return answer ? sendJson(reply, answer.json) : reply.code(204).send();
+      },
+    );
+
+  route("complete", { summary: "Report an attempt's result" }, (delivery, request) =>
+    delivery.finish(resultOf(bytesOf(request), request.headers["content-type"])),
+  );
+  route("fail", { summary: "Report that an attempt failed" }, (delivery, request) =>
+    delivery.finish(reportedError(jsonOrText(bytesOf(request).toString()), saysNotStarted(request.headers))),
+  );
+  route("emit", { summary: "Send one chunk" }, ({ attempt }, request) => attempt.emit(payloadOf(request, "The chunk")));
+  route("usage", { summary: "Report tokens and cost", body: usageReportSchema }, ({ attempt }, request) =>
+    attempt.reportUsage(bodyOf(request, usageReportSchema, "The usage")),
+  );
+  route(
+    "ask",
+    { summary: "Ask a person, and wait for the answer", querystring: askSchema, response: { 200: anyJson } },
+    ({ attempt }, request) => attempt.ask(payloadOf(request, "The question"), queryOf(request, askSchema).id),
+  );
+};
