@@ -1,6 +1,7 @@
 import type { RouteModule } from "../api.js";
 import { agentRoutes } from "./agents.js";
 import { callRoutes } from "./calls.js";
+import { consoleRoutes } from "./console.js";
 import { healthRoutes } from "./health.js";
 import { reportRoutes } from "./reports.js";
 import { taskRoutes } from "./tasks.js";
@@ -9,6 +10,7 @@ export const ROUTES: RouteModule[] = [
   // One line for each file.
   agentRoutes,
   callRoutes,
+  consoleRoutes,
   healthRoutes,
   reportRoutes,
   taskRoutes,
