@@ -2,6 +2,8 @@ import type { RouteModule } from "../api.js";
 import { agentRoutes } from "./agents.js";
 import { callRoutes } from "./calls.js";
 import { consoleRoutes } from "./console.js";
+import { controlRoutes } from "./controls.js";
+import { explainRoutes } from "./explain.js";
 import { healthRoutes } from "./health.js";
 import { reportRoutes } from "./reports.js";
 import { taskRoutes } from "./tasks.js";
@@ -11,6 +13,8 @@ export const ROUTES: RouteModule[] = [
   agentRoutes,
   callRoutes,
   consoleRoutes,
+  controlRoutes,
+  explainRoutes,
   healthRoutes,
   reportRoutes,
   taskRoutes,
