@@ -7,6 +7,7 @@ import * as backup from "./commands/backup.js";
 import * as broadcast from "./commands/broadcast.js";
 import * as call from "./commands/call.js";
 import * as callbackSecret from "./commands/callback-secret.js";
+import * as demo from "./commands/demo.js";
 import * as dictionary from "./commands/dictionary.js";
 import * as drain from "./commands/drain.js";
 import * as explain from "./commands/explain.js";
@@ -31,6 +32,7 @@ const program = new Command("agent-reach")
 // Each command imports what it needs inside its action, so the others cost nothing at start.
 sidecar.register(program);
 token.register(program);
+demo.register(program);
 call.register(program);
 submit.register(program);
 task.register(program);

@@ -33,8 +33,8 @@ export interface ConnectOptions<Inputs = Record<string, unknown>, Outputs = unkn
   natsUrl?: string;
   /** The path of a credentials file. Default: NATS_CREDS. */
   natsCreds?: string;
-  /** The secret that signs result callbacks, and the hosts that they may go to. */
-  callbacks?: { secret: string; hosts: string[] };
+  /** The path of the certificate that the broker's own is signed with. Default: NATS_CA. */
+  natsCa?: string;
   logLevel?: "trace" | "debug" | "info" | "warn" | "error" | "fatal" | "silent";
 }
 
@@ -78,19 +78,19 @@ const connectSchema = optionsSchema({
   dir: z.string(),
   natsUrl: z.string(),
   natsCreds: z.string(),
-  callbacks: z.strictObject({ secret: z.string(), hosts: z.array(z.string()) }),
+  natsCa: z.string(),
   logLevel: z.enum(["trace", "debug", "info", "warn", "error", "fatal", "silent"]),
 });
 
 /** Sorts the options into what concerns the sidecar, what the agent declares, and its handlers by normalised tag. */
 export function readConnectOptions(given: unknown) {
-  const { dir, natsUrl, natsCreds, callbacks, logLevel, ...agent } = parseInput(connectSchema, given, "The options");
+  const { dir, natsUrl, natsCreds, natsCa, logLevel, ...agent } = parseInput(connectSchema, given, "The options");
   const { agentId, queueLimit, backlogLimit, rateLimit, capabilities = {}, ...sameNames } = agent;
   const definitions = Object.entries(capabilities).map(
     ([name, definition]) => [parseInput(exactTagSchema, name, `The capability "${name}"`), definition] as const,
   );
   return {
-    sidecar: { location: { dir, natsUrl, natsCreds }, callbacks, logLevel },
+    sidecar: { location: { dir, natsUrl, natsCreds, natsCa }, logLevel },
     /** In a manifest's spelling. */
     declared: {
       ...sameNames,
