@@ -115,8 +115,8 @@ function streams(settings: Settings): StreamDefinition[] {
   ];
 }
 
-/** Sidecars cannot write these. Every other stream is theirs to read and write, and its subjects are in their grants. */
-const GUARDED = [INDEX_STREAM, INBOX_STREAM, `KV_${RUN_TIMES_BUCKET}`, `OBJ_${BACKUP_BUCKET}`];
+/** Grants name these one by one. Every other stream is open to sidecars, to read and to write. */
+const GUARDED = [INDEX_STREAM, INBOX_STREAM, AUDIT_STREAM, `KV_${RUN_TIMES_BUCKET}`, `OBJ_${BACKUP_BUCKET}`];
 
 export const sharedStreams = (): StreamDefinition[] =>
   streams(settingsSchema.parse({})).filter(({ name }) => !GUARDED.includes(name));

@@ -104,6 +104,8 @@ function idWithin(creds: string, file: string, wanted: string): string {
   if (!agentIdSchema.safeParse(closeInstance(held)).success) throw refuse("were not issued by agent-reach");
   if (roleOf(held) === "client") throw refuse("are a plain client's, which work only on the public NATS subjects");
   if (roleOf(wanted) === "operator" || roleOf(wanted) === "gateway") return closeInstance(held);
+  // An operator's grants cover every id.
+  if (roleOf(held) === "operator") return closeInstance(wanted);
   if (serviceOf(held) === serviceOf(wanted)) {
     if (instanceOf(held) === "*") return closeInstance(wanted);
     if (instanceOf(wanted) === "*" || held === wanted) return held;

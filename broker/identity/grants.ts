@@ -1,17 +1,12 @@
 import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
 import {
   AUDIT_STREAM,
-  BLOB_BUCKET,
   BLOB_STREAM,
-  DESCENDANTS_STREAM,
   INBOX_CONSUMER,
   INBOX_STREAM,
   INDEX_STREAM,
-  SESSION_STREAM,
-  SPEND_STREAM,
+  sharedStreams,
   TASK_STREAM,
-  TRACE_STREAM,
-  USAGE_STREAM,
 } from "../layout.js";
 
 export interface Grants {
@@ -48,17 +43,12 @@ const agent: Grants = {
     subjects.registry("*", SELF),
     subjects.inbox(">"),
     ...records,
-    subjects.queue("*", "*"),
-    subjects.timer("*"),
-    subjects.chore,
-    subjects.session("*"),
-    `$O.${BLOB_BUCKET}.>`,
     "$JS.ACK.>",
     "$JS.FC.>",
     ...api("INFO", "STREAM.INFO.*", `STREAM.PURGE.${TASK_STREAM}`, `STREAM.PURGE.${BLOB_STREAM}`),
     ...api(...["INFO", "MSG.NEXT"].map((verb) => `CONSUMER.${verb}.${INBOX_STREAM}.${INBOX_CONSUMER}`)),
-    ...[INDEX_STREAM, SESSION_STREAM, DESCENDANTS_STREAM, SPEND_STREAM].flatMap(read),
-    ...[TASK_STREAM, BLOB_STREAM, TRACE_STREAM, USAGE_STREAM].flatMap((name) => [...read(name), ...consume(name)]),
+    ...read(INDEX_STREAM),
+    ...shared.flatMap(({ name }) => [...read(name), ...consume(name)]),
   ],
   subscribe: [
     subjects.peer(SELF, ANY_ADDRESS),
