@@ -19,8 +19,10 @@ export interface Timeout {
 
 /** An agent as operators see it. */
 export interface AgentListing extends Omit<Card, "status"> {
-  /** `drained`: by an operator. `offline`: it left or fell silent, and its card is archived. */
-  status: Card["status"] | "drained" | "offline";
+  /** `offline`: it left or fell silent, and its card is archived. */
+  status: Card["status"] | "offline";
+  /** Set if an operator drained it. */
+  drained?: true;
   /** ISO 8601, for an agent that is offline. */
   last_seen?: string;
 }
@@ -74,13 +76,15 @@ export class MeshView {
     return [...archived, ...this.catalog.all("agent").values()].filter((card) => !this.card(card.agent_id));
   }
 
-  /** Live agents, then archived ones, each with the weight and status that are in force. */
-  agents(): AgentListing[] {
-    const byId = (a: AgentListing, b: AgentListing) => (a.agent_id < b.agent_id ? -1 : 1);
+  /** Live agents with the weight and status that are in force, and with `all`, then the archived ones. */
+  agents(all = false): AgentListing[] {
+    const byId = (a: AgentListing, b: AgentListing) => a.agent_id.localeCompare(b.agent_id);
     const live = this.cards().map((card): AgentListing => {
-      const isDrained = card.status === "active" && this.catalog.isDrained(card.agent_id);
-      return { ...card, weight: this.catalog.weightOf(card), status: isDrained ? "drained" : card.status };
+      const listing = { ...card, weight: this.catalog.weightOf(card) };
+      if (!this.catalog.isDrained(card.agent_id)) return listing;
+      return { ...listing, status: card.status === "down" ? "down" : "draining", drained: true };
     });
+    if (!all) return live.sort(byId);
     const archived = [...this.catalog.all("archive").values()]
       .filter(({ card }) => !this.card(card.agent_id))
       .map(({ card, last_seen }): AgentListing => ({ ...card, status: "offline", last_seen }));

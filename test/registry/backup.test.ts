@@ -41,7 +41,7 @@ test("a restore into an empty broker gives back the same dictionary, policy, con
   await after.directory.sync();
   expect(configurationOf(after)).toEqual(configurationOf(before));
   expect(after.directory.catalog.get("workflow", "盘点 2").steps.only.input.id).toBe(9007199254740993n);
-  expect(after.directory.agents()).toMatchObject([{ agent_id: "stock:仓库:1", status: "offline" }]);
+  expect(after.directory.agents(true)).toMatchObject([{ agent_id: "stock:仓库:1", status: "offline" }]);
 
   // What a mesh already holds is overwritten only on request.
   await after.directory.admin("dictionary-apply", { dictionary: { capabilities: ["later"] } });

@@ -24,7 +24,7 @@ test("a killed agent is archived with its last-seen time, and heartbeats write n
 
   agent.kill("SIGKILL");
   await until(() => idsOf(operator).length === 1);
-  const [live, archived] = operator.directory.agents();
+  const [live, archived] = operator.directory.agents(true);
   expect([live.agent_id, archived.agent_id, archived.status]).toEqual(["stays:库存:1", "dies:t:1", "offline"]);
   expect(Date.parse(archived.last_seen)).toBeLessThan(operator.clock.now() - 2900);
 
@@ -32,7 +32,7 @@ test("a killed agent is archived with its last-seen time, and heartbeats write n
   const task = await (await mesh.join()).submit("once", {});
   await mesh.join({ agentId: "dies:t:1", capabilities: { once: whoAmI } });
   expect(await task.result()).toBe("dies:t:1");
-  expect(operator.directory.agents().map(({ status }) => status)).toEqual(["active", "active"]);
+  expect(operator.directory.agents(true).map(({ status }) => status)).toEqual(["active", "active"]);
 });
 
 test("with the registry down agents come and go, and the index catches up when it is back", async () => {

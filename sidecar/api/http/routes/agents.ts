@@ -7,21 +7,24 @@ import { agentIdSchema } from "../../../../protocol/names.js";
 import { documented, type RouteModule } from "../api.js";
 import { isLoopback } from "../guard.js";
 import { sendJson } from "../reply.js";
-import { bodyOf } from "../request.js";
+import { bodyOf, queryOf } from "../request.js";
 
 const fieldsSchema = z.record(z.string(), z.unknown());
+const listSchema = z.object({ all: z.stringbool().optional() });
+const statusSchema = z.enum([...cardSchema.shape.status.options, "offline"]);
 
 export const agentRoutes: RouteModule = (app, api) => {
   app.get(
     "/v1/agents",
     documented({
-      summary: "List the agents",
+      summary: "List the agents that are online, or all that are remembered",
+      querystring: listSchema,
       response: {
-        200: z.object({ agents: z.array(z.looseObject({ agent_id: z.string(), status: cardSchema.shape.status })) }),
+        200: z.object({ agents: z.array(z.looseObject({ agent_id: z.string(), status: statusSchema })) }),
       },
     }),
-    (_request, reply) => {
-      const agents = api.sidecar.directory.cards().toSorted((a, b) => a.agent_id.localeCompare(b.agent_id));
+    (request, reply) => {
+      const agents = api.sidecar.directory.agents(queryOf(request, listSchema).all);
       sendJson(reply, stringifyJson({ agents }));
     },
   );
