@@ -5,8 +5,8 @@ import { errorInfoSchema, messageOf, ReachError } from "../../protocol/errors.js
 import { parseJson } from "../../protocol/json.js";
 
 /** How long a sidecar may be away, while it starts or restarts, before a request gives up. */
-export const PATIENCE_MS = 15_000;
-const RETRY_PAUSE_MS = 100;
+const PATIENCE_MS = 15_000;
+export const RETRY_PAUSE_MS = 100;
 const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "EHOSTUNREACH", "UND_ERR_CONNECT_TIMEOUT"]);
 
 export type Response = Dispatcher.ResponseData;
@@ -21,7 +21,11 @@ export interface HttpRequest {
 }
 
 /** The connection failed, so the sidecar gave no answer. */
-export class SidecarGone extends ReachError {}
+class SidecarGone extends ReachError {}
+
+/** The sidecar is down, or is starting or stopping. */
+export const isAway = (error: unknown): error is ReachError =>
+  error instanceof SidecarGone || (error instanceof ReachError && error.code === "BROKER_UNAVAILABLE");
 
 const problemSchema = errorInfoSchema.extend({ trace_id: z.string().optional() });
 
@@ -70,8 +74,8 @@ export class HttpClient {
       try {
         return await this.once(request, read);
       } catch (error) {
-        if (!(error instanceof SidecarGone) || !(error.notStarted || request.method !== "POST")) throw error;
-        const wasBack = !error.notStarted && performance.now() - sentAt > 1000;
+        if (!isAway(error) || !(error.notStarted || request.method !== "POST")) throw error;
+        const wasBack = error.code === "OUTCOME_UNKNOWN" && performance.now() - sentAt > 1000;
         if (awaySince === undefined || wasBack) awaySince = performance.now();
         if (performance.now() - awaySince > ms) throw error;
         await sleep(RETRY_PAUSE_MS);

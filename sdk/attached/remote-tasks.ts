@@ -1,10 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { parseJson } from "../../protocol/json.js";
 import { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
 import type { Origin, TaskEvent } from "../../sidecar/requests.js";
 import type { Backend } from "../backend.js";
-import { asJson, errorOfProblem, type HttpClient, type HttpRequest, SidecarGone } from "./http-client.js";
+import { asJson, errorOfProblem, type HttpClient, type HttpRequest, isAway, RETRY_PAUSE_MS } from "./http-client.js";
 import {
   asOutcome,
   attemptOf,
@@ -80,7 +81,8 @@ async function* followEvents(
       return;
     } catch (thrown) {
       const error = http.explain(thrown, origin?.signal);
-      if (!(error instanceof SidecarGone)) throw error;
+      if (!isAway(error)) throw error;
+      await sleep(RETRY_PAUSE_MS);
     }
   }
 }

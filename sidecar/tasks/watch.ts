@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { StoredTask } from "../../broker/task-store.js";
-import { ReachError } from "../../protocol/errors.js";
+import { messageOf, ReachError } from "../../protocol/errors.js";
 import type { FrameOf } from "../../protocol/frames.js";
 import { addressOf, subjects } from "../../protocol/subjects.js";
 import { isFinished, type Task } from "../../protocol/task.js";
@@ -109,7 +109,8 @@ export class Watch {
           look = Math.min(look * 2, RAREST_LOOK);
         }
         changed = false;
-        if (closed.aborted) throw closed.reason;
+        // Not CANCELLED, which would read as the task's own end.
+        if (closed.aborted) throw new ReachError("BROKER_UNAVAILABLE", messageOf(closed.reason));
         if (signal?.aborted) throw stoppedWaiting(id);
       },
       stop: () => {
