@@ -122,19 +122,24 @@ const ended = (state: Task["state"], error?: ErrorInfo): Partial<Task> => ({ sta
 
 const retryTerms = (task: Task, idempotent = task.idempotent ?? false): RetryTerms => ({ ...task.terms, idempotent });
 
+/** Picking up work that goes on elsewhere repeats nothing, so it needs no leave to retry. */
+const canOnlyResume = (task: Task): boolean => task.memo !== undefined && !mayRepeat(retryTerms(task));
+
 function claim(task: Task, change: Claim, now: number): Fields {
   const state = change.acknowledged ? "ack_received" : "delivered";
   const { owner, idempotent, timeout } = change;
   if (task.hold !== undefined) {
     if (change.resumes === task.hold) return { state: "ack_received", started_at: now, timeout };
-    if (!mayRepeat(retryTerms(task))) {
+    if (!mayRepeat(retryTerms(task)) && !task.memo) {
       const detail = `The handler that asked the question was lost with ${task.owner?.agent_id}. The answers are kept for a retry.`;
       return ended("failed", explainFinal({ code: "OUTCOME_UNKNOWN", detail, retryable: false }, retryTerms(task)));
     }
   }
   const attempt = task.unspent ? task.attempt : task.attempt + 1;
   const hold = task.generation;
-  return { state, owner, idempotent, timeout, attempt, hold, started_at: now, unspent: undefined, error: undefined };
+  const cleared = { unspent: undefined, error: undefined };
+  const resume_only = task.resume_only ?? (task.hold !== undefined && canOnlyResume(task) ? true : undefined);
+  return { state, owner, idempotent, timeout, attempt, hold, started_at: now, resume_only, ...cleared };
 }
 
 function byOwner(task: Task, change: OwnerChange, now: number): Fields {
@@ -194,9 +199,15 @@ function fail(task: Task, error: ErrorInfo, lost: boolean, now: number): Fields 
     return { ...again(delay), unspent: true, refusals: refusals + 1, expires_at: task.expires_at };
   }
   const used = task.retries_used ?? 0;
-  const delay = retryDelay(error, retryTerms(task), used);
+  const resumes = error.code === "OUTCOME_UNKNOWN" && canOnlyResume(task);
+  const delay = retryDelay(
+    error,
+    resumes ? { idempotent: true, backoff: task.terms?.backoff } : retryTerms(task),
+    used,
+  );
   if (delay === undefined) return ended("failed", explainFinal(error, retryTerms(task)));
-  return { ...again(delay), retries_used: used + 1, losses: lost ? (task.losses ?? 0) + 1 : task.losses };
+  const losses = lost ? (task.losses ?? 0) + 1 : task.losses;
+  return { ...again(delay), retries_used: used + 1, losses, resume_only: resumes || undefined };
 }
 
 function reopen(task: Task, now: number): Fields {
@@ -212,6 +223,7 @@ function reopen(task: Task, now: number): Fields {
     retries_used: undefined,
     refusals: undefined,
     memo: undefined,
+    resume_only: undefined,
   };
 }
 

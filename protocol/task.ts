@@ -94,6 +94,8 @@ export const taskSchema = z.object({
   usage: usageSchema.optional(),
   questions: z.array(questionSchema).optional(),
   memo: z.string().optional(),
+  /** It must not run again, but a link may pick up the work that `memo` names. */
+  resume_only: z.boolean().optional(),
 
   /** The stream sequence of the record that carries the input. Absent on that record itself. */
   input_seq: z.number().optional(),

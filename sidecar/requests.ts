@@ -51,6 +51,7 @@ export interface TaskView {
   capability: string;
   priority: number;
   tenant: string;
+  session?: string;
   trace_id: string;
   parent_id?: string;
   source_agent: string;

@@ -117,6 +117,9 @@ export class Executor {
     job.startedAt = performance.now();
     let result: Payload | Promise<Payload>;
     try {
+      if (job.resumeOnly && !this.#link.resumes) {
+        throw new ReachError("OUTCOME_UNKNOWN", "The agent that had the task was lost, and no other can resume it.");
+      }
       result = this.#link.run(job);
     } catch (error) {
       return this.#finish(job, ReachError.from(error, "AGENT_ERROR"));

@@ -23,6 +23,7 @@ export abstract class Job implements Attempt {
   input = Payload.NULL;
   attempt = 1;
   memo: string | undefined;
+  resumeOnly = false;
 
   /** Kept by the executor. `preparing` has a slot but has not reached the agent. */
   phase: "waiting" | "preparing" | "running" | "paused" | "released" = "waiting";

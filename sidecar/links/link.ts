@@ -22,6 +22,8 @@ export interface Attempt {
   readonly deliveryId: string;
   /** What an earlier attempt of this task passed to `remember`. */
   readonly memo: string | undefined;
+  /** The work may not be started again: pick up what `memo` names, or fail with OUTCOME_UNKNOWN. */
+  readonly resumeOnly?: boolean;
 
   /** Cheaper than a listener on `signal`. */
   onAbort(listener: (reason: ReachError) => void): void;
@@ -52,6 +54,8 @@ export interface Link {
    * Anything else thrown is a retryable AGENT_ERROR.
    */
   run(attempt: Attempt): Payload | Promise<Payload>;
+  /** It honours `resumeOnly`, so it may be given a task whose owner was lost although the task cannot be repeated. */
+  readonly resumes?: boolean;
   /** Whether the agent is there. Left out by a link that cannot be down. */
   probe?(): Promise<boolean>;
   /** Asks about work that an earlier run of this sidecar delivered. Left out if the agent cannot say. */

@@ -202,6 +202,7 @@ export class TaskJob extends Job {
     this.hold = stored.task.hold;
     this.attempt = stored.task.attempt;
     this.memo = stored.task.memo;
+    this.resumeOnly = stored.task.resume_only === true;
     this.deadline = performance.now() + timeout.ms;
     if (resumes === undefined) return this.executor.execute(this);
     if (this.endedAt === undefined) this.phase = "running";

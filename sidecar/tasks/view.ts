@@ -13,6 +13,7 @@ export function summaryOf(task: Task): TaskView {
     capability: work.capability,
     priority: work.priority,
     tenant: work.tenant ?? DEFAULT_TENANT,
+    session: task.terms?.session,
     trace_id: work.trace_id,
     parent_id: work.parent_id,
     source_agent: work.source_agent,
