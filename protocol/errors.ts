@@ -98,7 +98,11 @@ export function messageOf(thrown: unknown): string {
 
 /** Parses at a boundary. `what` names the input for the error, as in "The options". */
 export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
-  const parsed = schema.safeParse(input);
+  return dataOf(schema.safeParse(input), what);
+}
+
+/** The second half of `parseInput`, for a schema that is parsed asynchronously. */
+export function dataOf<T>(parsed: z.ZodSafeParseResult<T>, what: string): T {
   if (parsed.success) return parsed.data;
   const problems = parsed.error.issues.map(({ path, message }) =>
     path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message,

@@ -11,6 +11,6 @@ export async function embed(options: SidecarOptions): Promise<Backend> {
     broadcast: sidecar.broadcast.bind(sidecar),
     ping: sidecar.ping.bind(sidecar),
     close: sidecar.close.bind(sidecar),
-    agents: async () => sidecar.directory.cards(),
+    agents: async (all) => sidecar.directory.agents(all),
   };
 }

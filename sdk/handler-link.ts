@@ -1,4 +1,4 @@
-import { messageOf, parseInput, ReachError } from "../protocol/errors.js";
+import { dataOf, messageOf, ReachError } from "../protocol/errors.js";
 import { Payload } from "../protocol/payload.js";
 import type { Attempt, Link } from "../sidecar/links/link.js";
 import type { Backend } from "./backend.js";
@@ -68,9 +68,9 @@ function checked(name: string, { handler, input, output }: Definition): Handler 
   if (!input && !output) return handler;
   const [theInput, theResult] = [`The input of "${name}"`, `The result of "${name}"`];
   return async (given, ctx) => {
-    const result = await handler(input ? parseInput(input, given, theInput) : given, ctx);
+    const result = await handler(input ? dataOf(await input.safeParseAsync(given), theInput) : given, ctx);
     try {
-      return output ? parseInput(output, result, theResult) : result;
+      return output ? dataOf(await output.safeParseAsync(result), theResult) : result;
     } catch (error) {
       // The agent's fault and not the caller's, and the work is done, so a retry would only repeat it.
       throw new PermanentError(messageOf(error));

@@ -3,6 +3,7 @@ export type { Envelope } from "../protocol/envelope.js";
 export { type ErrorCode, type ErrorInfo, ReachError } from "../protocol/errors.js";
 export type { TaskState } from "../protocol/task.js";
 export type { Usage } from "../protocol/usage.js";
+export type { AgentListing } from "../sidecar/routing/mesh-view.js";
 export type { CallStream, StreamOptions } from "./call-stream.js";
 export { type CapabilityDefinition, capability, type Handler } from "./capability.js";
 export { connect } from "./connect.js";

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Card } from "../protocol/card.js";
 import { durationSchema } from "../protocol/duration.js";
 import { parseInput } from "../protocol/errors.js";
 import { agentIdSchema, tagSchema } from "../protocol/names.js";
 import { TASK_STATES, type TaskState } from "../protocol/task.js";
 import { toTraceId } from "../protocol/trace.js";
+import type { AgentListing } from "../sidecar/routing/mesh-view.js";
 import type { Backend } from "./backend.js";
 import { Requests } from "./requests.js";
 import { closeOnSigterm } from "./sigterm.js";
@@ -28,6 +28,7 @@ const filterSchema = optionsSchema({
   parentId: z.string(),
   limit: z.number().int().min(1),
 });
+const agentsSchema = optionsSchema({ all: z.boolean() });
 const closeSchema = optionsSchema({ grace: orMilliseconds(durationSchema) });
 
 /** This process's place in the mesh: a caller, and an agent too if it offers capabilities. */
@@ -55,10 +56,11 @@ export class Mesh extends Requests {
     return (await this.#backend.tasks.list({ ...rest, trace_id: traceId, parent_id: parentId })).map(plainTask);
   }
 
-  /** The cards of the agents that are online. */
-  async agents(): Promise<Card[]> {
+  /** The cards of the agents that are online, and with `all` also of those that have left. */
+  async agents(options: { all?: boolean } = {}): Promise<AgentListing[]> {
+    const { all = false } = parseInput(agentsSchema, options, "The options");
     // A copy, because the router reads the originals.
-    return structuredClone(await this.#backend.agents());
+    return structuredClone(await this.#backend.agents(all));
   }
 
   /** Takes nothing new, gives running work up to `grace` to finish, and leaves the mesh. */

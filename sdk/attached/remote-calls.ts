@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { cardSchema } from "../../protocol/card.js";
+import { ReachError } from "../../protocol/errors.js";
 import { Payload } from "../../protocol/payload.js";
 import type { Origin } from "../../sidecar/requests.js";
 import type { Backend, Outcome } from "../backend.js";
@@ -7,7 +8,8 @@ import { asJson, errorOfProblem, type HttpClient, type Response } from "./http-c
 import { asOutcome, attemptOf, headersOf, outcomesSchema, queryOfOptions, serverEvents } from "./wire.js";
 
 const pongSchema = z.object({ agent: z.string(), ms: z.number(), load: z.number() });
-const agentsSchema = z.object({ agents: z.array(cardSchema) });
+const statusSchema = z.enum([...cardSchema.shape.status.options, "offline"]);
+const agentsSchema = z.object({ agents: z.array(cardSchema.extend({ status: statusSchema }).loose()) });
 
 /** Calls and look-ups, through the sidecar's HTTP API. */
 export function remoteCalls(http: HttpClient): Pick<Backend, "call" | "broadcast" | "ping" | "agents"> {
@@ -33,7 +35,8 @@ export function remoteCalls(http: HttpClient): Pick<Backend, "call" | "broadcast
     broadcast: async (...request) => (await post("broadcast", request, asJson(outcomesSchema))).outcomes,
     ping: (agentId) =>
       http.send({ method: "POST", path: `/v1/agents/${encodeURIComponent(agentId)}/ping` }, asJson(pongSchema)),
-    agents: async () => (await http.send({ method: "GET", path: "/v1/agents" }, asJson(agentsSchema))).agents,
+    agents: async (all) =>
+      (await http.send({ method: "GET", path: `/v1/agents?all=${all}` }, asJson(agentsSchema))).agents,
   };
 }
 
@@ -44,7 +47,12 @@ async function readStream(response: Response, onChunk: NonNullable<Origin["onChu
   for await (const { event, data } of serverEvents(response)) {
     if (event === "error") throw errorOfProblem(data);
     if (event === "attempt") attempt = attemptOf(data);
-    if (event === "chunk") onChunk(Payload.fromLine(data), attempt);
+    try {
+      if (event === "chunk") onChunk(Payload.fromLine(data), attempt);
+    } catch (thrown) {
+      // The reader's own failure, which must not pass for a broken connection.
+      throw ReachError.from(thrown);
+    }
     if (event === "result") result = Payload.fromLine(data);
   }
   if (!result) throw new Error("the stream ended without a result");

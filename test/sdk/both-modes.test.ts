@@ -1,13 +1,14 @@
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { z } from "zod";
 import { type Handler, type Mesh, NotStartedError, PermanentError, ReachError } from "../../sdk/index.js";
-import { type TestBroker, testBroker } from "../support/broker.js";
+import { startTestMesh, type TestMesh } from "../../sdk/testing.js";
+import { cleanUp } from "../support/cleanup.js";
 import { until } from "../support/until.js";
 import { aborted, collect, gate, MODES } from "./modes.js";
 
 describe.each(Object.entries(MODES))("%s", (_mode, join) => {
   const ID = "worker:测试:one";
-  let broker: TestBroker;
+  let broker: TestMesh;
   let mesh: Mesh;
   /** What the capabilities `run` and `repeat` do in the current test. */
   let behave: Handler;
@@ -18,7 +19,8 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
   };
 
   beforeAll(async () => {
-    broker = await testBroker();
+    broker = await startTestMesh();
+    cleanUp(() => broker.close());
     const capabilities = {
       run,
       repeat: { idempotent: true, handler: run },
@@ -26,7 +28,13 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
       envelope: (_, { envelope }) => envelope,
       south: { constraints: ["region=south", "floor>=3"], description: "Only upstairs", handler: () => "here" },
       typed: {
-        input: z.object({ text: z.string().trim().max(3), times: z.coerce.number().default(2) }),
+        input: z.object({
+          text: z
+            .string()
+            .trim()
+            .refine(async (text) => text.length <= 3),
+          times: z.coerce.number().default(2),
+        }),
         output: z.object({ text: z.string().max(6) }),
         handler: ({ text, times }) => ({ text: text.repeat(times), secret: "is stripped" }),
       },
@@ -166,7 +174,7 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     await expect(read()).rejects.toThrow(/onRestart/);
   });
 
-  test("a signal, a timeout and leaving a stream each abort the handler", async () => {
+  test("a signal, a timeout, a failing reader and leaving a stream each abort the handler", async () => {
     let reasons = 0;
     behave = async (_, { emit, signal }) => {
       emit("started");
@@ -178,7 +186,9 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     await expect(call).rejects.toMatchObject({ code: "CANCELLED" });
     for await (const _ of mesh.stream("run")) break;
     await expect(mesh.call("run", null, { timeout: 200 })).rejects.toMatchObject({ code: "TIMEOUT" });
-    await until(() => runs >= 2 && reasons === runs);
+    const onChunk = () => JSON.parse("the reader's slip");
+    await expect(mesh.call("run", null, { onChunk })).rejects.toMatchObject({ code: "INTERNAL" });
+    await until(() => runs >= 3 && reasons === runs);
   });
 
   test("one key gives one task", async () => {
@@ -232,9 +242,10 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     expect((await collect(task.events({ after: a.id }))).filter(({ type }) => type === "chunk")).toEqual([b]);
   });
 
-  test("broadcast and ping", async () => {
+  test("broadcast, agents and ping", async () => {
     expect(await mesh.broadcast("回显", { a: 1 })).toEqual([{ agent: ID, result: { a: 1 } }]);
     expect(await mesh.broadcast("typed", {})).toMatchObject([{ agent: ID, error: { code: "INVALID_INPUT" } }]);
+    expect(await mesh.agents({ all: true })).toMatchObject([{ agent_id: ID, status: "active" }]);
     expect(await mesh.ping(ID)).toMatchObject({ agent: ID, ms: expect.any(Number) });
   });
 
