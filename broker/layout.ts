@@ -1,6 +1,7 @@
 import { JetStreamApiCodes, JetStreamApiError, type StreamConfig } from "@nats-io/jetstream";
 import { errors, nanos } from "@nats-io/transport-node";
 import { messageOf, parseInput, ReachError } from "../protocol/errors.js";
+import { digest } from "../protocol/names.js";
 import { type Settings, type SettingsText, settingsSchema } from "../protocol/settings.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Broker } from "./connection.js";
@@ -123,13 +124,12 @@ export const sharedStreams = (): StreamDefinition[] =>
 
 const parseSettings = (text: unknown): Settings => parseInput(settingsSchema, text, "The mesh settings");
 
-async function storedSettings(broker: Broker): Promise<SettingsText | undefined> {
+async function storedMetadata(broker: Broker): Promise<Record<string, string>> {
   const info = await broker.jsm.streams.info(TASK_STREAM).catch((error: unknown) => {
     if (error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound) return undefined;
     throw error;
   });
-  const text = info?.config.metadata?.settings;
-  return text === undefined ? undefined : JSON.parse(text);
+  return info?.config.metadata ?? {};
 }
 
 /** How long a cluster may take to elect its leaders. */
@@ -155,11 +155,18 @@ export function provision(broker: Broker, changes: SettingsText = {}): Promise<S
 }
 
 async function applyLayout(broker: Broker, changes: SettingsText): Promise<Settings> {
-  const text = { ...(await storedSettings(broker)), ...changes };
+  const { cluster, server_name } = broker.nc.info ?? {};
+  // A lone server with leaf nodes gives its own name as its cluster's.
+  const defaults = cluster && cluster !== server_name ? { replicas: "3" } : {};
+  const stored = await storedMetadata(broker);
+  const text = { ...defaults, ...JSON.parse(stored.settings ?? "{}"), ...changes };
   const settings = parseSettings(text);
   const existing = new Set(await broker.jsm.streams.names().next());
-  for (const definition of streams(settings)) {
-    const config = { num_replicas: settings.replicas, ...definition };
+  const configs = streams(settings).map((definition) => ({ num_replicas: settings.replicas, ...definition }));
+  const layout = digest(JSON.stringify(configs));
+  for (const config of configs) {
+    // A stream with one replica cannot be updated while its node is down, which must not stop a registry's start.
+    if (existing.has(config.name) && stored.layout === layout) continue;
     await (existing.has(config.name) ? broker.jsm.streams.update(config.name, config) : broker.jsm.streams.add(config));
   }
   const shared = { ack_policy: "explicit", ack_wait: nanos(settings.lease), max_waiting: 100_000 } as const;
@@ -169,18 +176,18 @@ async function applyLayout(broker: Broker, changes: SettingsText): Promise<Setti
   await consumers.add(TASK_STREAM, chores, createOrUpdate);
   await consumers.add(INBOX_STREAM, { ...shared, durable_name: INBOX_CONSUMER }, createOrUpdate);
   // Last, because members take stored settings as the sign that the layout is complete.
-  await broker.jsm.streams.update(TASK_STREAM, { metadata: { settings: JSON.stringify(text) } });
+  await broker.jsm.streams.update(TASK_STREAM, { metadata: { settings: JSON.stringify(text), layout } });
   return settings;
 }
 
 export async function readSettings(broker: Broker): Promise<Settings> {
-  const stored = () => persist(ELECTION_WAIT, isElecting, () => storedSettings(broker)).catch(explainStorage);
+  const stored = () => persist(ELECTION_WAIT, isElecting, () => storedMetadata(broker)).catch(explainStorage);
   const text = await persist(
     startWait(),
     (error) => error instanceof ReachError,
     async () => {
-      const found = await stored();
-      if (found) return found;
+      const { settings } = await stored();
+      if (settings) return JSON.parse(settings);
       throw new ReachError("SETUP", "This broker holds no mesh yet. Run `agent-reach registry` against it once.");
     },
   );

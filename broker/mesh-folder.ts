@@ -29,6 +29,17 @@ const recordSchema = z.object({
   /** Rises with every change. A broker keeps the later of two JWTs for one account. */
   signed_at: z.number(),
   issued: z.array(issuedSchema),
+  /** The options that `init` was given. */
+  deployment: z
+    .object({
+      nodes: z.array(z.string()),
+      names: z.array(z.string()),
+      store: z.string(),
+      storage: z.number(),
+      tls: z.boolean(),
+    })
+    .partial()
+    .optional(),
 });
 export type MeshRecord = z.output<typeof recordSchema>;
 

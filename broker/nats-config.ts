@@ -22,6 +22,8 @@ export interface NodeConfig {
   name: string;
   /** `host:port` for clients. */
   listen: string;
+  /** The address that other nodes give to their clients. */
+  advertise?: string;
   storeDir: string;
   storageBytes: number;
   /** Where this node finds server.pem, server.key and ca.pem. Without it there is no TLS. */
@@ -30,11 +32,12 @@ export interface NodeConfig {
 }
 
 /** One node's config. It expects accounts.conf beside it. */
-export function nodeConfig({ name, listen, storeDir, storageBytes, tlsDir, cluster }: NodeConfig): string {
+export function nodeConfig({ name, listen, advertise, storeDir, storageBytes, tlsDir, cluster }: NodeConfig): string {
   const tls = tlsDir && { cert_file: join(tlsDir, "server.pem"), key_file: join(tlsDir, "server.key"), timeout: 5 };
   const settings = render({
     server_name: name,
     listen,
+    client_advertise: advertise,
     // Without this an acknowledged write can be lost with the machine's power.
     jetstream: { store_dir: storeDir, max_file_store: storageBytes, sync_interval: "always" },
     // A full resolver takes revocations while it runs, keeps them, and shares them with the other nodes.

@@ -7,20 +7,24 @@ import * as backup from "./commands/backup.js";
 import * as broadcast from "./commands/broadcast.js";
 import * as call from "./commands/call.js";
 import * as callbackSecret from "./commands/callback-secret.js";
+import * as creds from "./commands/creds.js";
 import * as demo from "./commands/demo.js";
 import * as dictionary from "./commands/dictionary.js";
 import * as drain from "./commands/drain.js";
 import * as explain from "./commands/explain.js";
+import * as init from "./commands/init.js";
 import * as natsServer from "./commands/nats-server.js";
 import * as pin from "./commands/pin.js";
 import * as ping from "./commands/ping.js";
 import * as policy from "./commands/policy.js";
+import * as registry from "./commands/registry.js";
 import * as restore from "./commands/restore.js";
 import * as resume from "./commands/resume.js";
 import * as sidecar from "./commands/sidecar.js";
 import * as submit from "./commands/submit.js";
 import * as task from "./commands/task.js";
 import * as token from "./commands/token.js";
+import * as up from "./commands/up.js";
 import * as weight from "./commands/weight.js";
 import { printError } from "./output.js";
 
@@ -30,6 +34,8 @@ const program = new Command("agent-reach")
   .showHelpAfterError("Add --help to see the usage.");
 
 // Each command imports what it needs inside its action, so the others cost nothing at start.
+up.register(program);
+registry.register(program);
 sidecar.register(program);
 token.register(program);
 demo.register(program);
@@ -50,6 +56,8 @@ dictionary.register(program);
 policy.register(program);
 backup.register(program);
 restore.register(program);
+init.register(program);
+creds.register(program);
 natsServer.register(program);
 
 // A reader that has seen enough, such as `head`, is no error.

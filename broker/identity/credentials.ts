@@ -15,7 +15,7 @@ export function stateOf({ revoked_at, expires_at }: Issued): "active" | "revoked
 }
 
 /** The name goes into grants as it is, so a wildcard in the wrong place would widen them. */
-export function checkHolder(id: string): void {
+function checkHolder(id: string): void {
   const parts = id.split(":");
   const mayBeOpen = roleOf(id) !== "client";
   if (parts.length === 3 && parts.every((part, at) => isIdPart(part) || (at === 2 && part === "*" && mayBeOpen)))
@@ -24,6 +24,18 @@ export function checkHolder(id: string): void {
     "INVALID_INPUT",
     `"${id}" cannot hold credentials. An id is type:domain:instance, and a name or a part of an id is 1 to 64 letters, digits or _ . @ -.`,
   );
+}
+
+/** The id for an agent's credentials. `type:domain` covers every instance. */
+export function agentHolder(name: string): string {
+  const id = name.split(":").length === 2 ? `${name}:*` : name;
+  checkHolder(id);
+  if (roleOf(id) === "agent") return id;
+  throw new ReachError("INVALID_INPUT", `"${name}" is reserved for the mesh itself. Choose another type or domain.`);
+}
+
+function placeCaBeside(folder: MeshFolder, file: string): void {
+  if (folder.caFile) copyFileSync(folder.caFile, join(dirname(file), "ca.pem"));
 }
 
 /** Each holder has a folder, which is all that its machine or container needs. */
@@ -52,7 +64,7 @@ export function issue(folder: MeshFolder, record: MeshRecord, id: string, to: { 
   const expires_at = to.ms === undefined ? undefined : nowInSeconds() + Math.ceil(to.ms / 1000);
   const { creds, key, issuedAt } = new Authority(folder.secret()).mint(id, expires_at);
   writePrivateFile(file, creds);
-  if (folder.caFile && !to.out) copyFileSync(folder.caFile, join(dirname(file), "ca.pem"));
+  if (!to.out) placeCaBeside(folder, file);
   const issued: Issued = { id, key, file, issued_at: issuedAt, expires_at };
   record.issued.push(issued);
   return issued;
@@ -61,7 +73,8 @@ export function issue(folder: MeshFolder, record: MeshRecord, id: string, to: { 
 /** The path of working credentials for `id`, which are issued if there are none. */
 export function ensureIssued(folder: MeshFolder, record: MeshRecord, id: string): string {
   const file = credsPath(folder, id);
-  if (activeIn(record, file)?.id !== id) issue(folder, record, id);
+  if (activeIn(record, file)?.id === id) placeCaBeside(folder, file);
+  else issue(folder, record, id);
   return file;
 }
 
