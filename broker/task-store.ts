@@ -1,6 +1,6 @@
 import type { StoredMsg } from "@nats-io/jetstream";
 import { subjects } from "../protocol/subjects.js";
-import { decodeRecord, encodeRecord, isNested, levelOf, type Task } from "../protocol/task.js";
+import { decodeRecord, encodeRecord, isNested, isRunning, levelOf, type Task } from "../protocol/task.js";
 import { choresFor, step, type TaskChange } from "../protocol/task-machine.js";
 import type { BrokerClock } from "./clock.js";
 import type { Broker } from "./connection.js";
@@ -10,6 +10,7 @@ import { choreWrite, type Write, Writer } from "./writer.js";
 
 export interface StoredTask {
   task: Task;
+  /** 0 for a task that has been handed over and has no record yet. */
   seq: number;
   /** The record's packed payloads. */
   body: string | undefined;
@@ -31,6 +32,8 @@ export const toStoredTask = (message: StoredMsg): StoredTask => ({
   ...decodeRecord(message.string()),
   seq: message.seq,
 });
+
+const queueOf = ({ pool = "", work }: Task): string => subjects.queue(pool, levelOf(work.priority, isNested(work)));
 
 const carriesInput = (task: Task): boolean => ["submit", "retry", "carry"].includes(task.event);
 
@@ -55,9 +58,9 @@ export class TaskStore {
   }
 
   /** The packed input, or undefined once it has been cleaned away. */
-  async readInput({ task, body }: StoredTask): Promise<string | undefined> {
-    if (task.input_seq === undefined) return body;
-    const message = await readMessage(this.#broker, TASK_STREAM, { seq: task.input_seq });
+  async readInput({ task, seq, body }: StoredTask): Promise<string | undefined> {
+    if (task.input_seq === undefined && body !== undefined) return body;
+    const message = await readMessage(this.#broker, TASK_STREAM, { seq: task.input_seq ?? seq });
     return message && toStoredTask(message).body;
   }
 
@@ -72,14 +75,14 @@ export class TaskStore {
   writesFor(previous: StoredTask | undefined, task: Task, { body, input }: WriteOptions = {}): Write[] {
     task.input_seq = carriesInput(task) ? undefined : (previous?.task.input_seq ?? previous?.seq);
     const json = JSON.stringify(task);
-    const { work, pool } = task;
+    const { work } = task;
     const writes: Write[] = [
       { subject: subjects.task(work.message_id), body: encodeRecord(json, body), expect: previous?.seq ?? 0 },
     ];
-    if (task.state === "routing" && pool && task.generation !== previous?.task.generation) {
+    if (task.state === "routing" && task.generation !== previous?.task.generation) {
       const copy = carriesInput(task) ? body : input;
       writes.push({
-        subject: subjects.queue(pool, levelOf(work.priority, isNested(work))),
+        subject: queueOf(task),
         body: encodeRecord(json, copy !== undefined && copy.length <= MAX_ENTRY_INPUT ? copy : undefined),
       });
     }
@@ -100,6 +103,13 @@ export class TaskStore {
     return this.written(await this.writer.commit(writes), task, input, undefined);
   }
 
+  /** Gives a running task that was handed over a queue entry, so that it is taken over if its owner dies. */
+  async secure({ task, seq }: StoredTask): Promise<void> {
+    if (!task.handed || !isRunning(task.state)) return;
+    const headers = { [RECORD_SEQ_HEADER]: String(seq) };
+    await this.writer.commit([{ subject: queueOf(task), body: JSON.stringify(task), headers }]);
+  }
+
   /** Applies a change to the latest state, reading again after a conflict. Returns the state that it left or found. */
   async apply(
     known: StoredTask,
@@ -109,6 +119,7 @@ export class TaskStore {
     for (let stored = known; ; ) {
       const task = step(stored.task, change, this.#clock.now());
       if (!task) return { stored, applied: false };
+      if (stored.seq === 0) return this.#storeHanded(stored, task);
       // The last record of a completed task always holds its result.
       const body = stored.task.state === "completed" ? stored.body : options.body;
       const writes = this.writesFor(stored, task, { body, input: options.input });
@@ -118,6 +129,15 @@ export class TaskStore {
       if (!latest) return { stored, applied: false };
       stored = latest;
     }
+  }
+
+  /** One record for the submission and the first change. If the id is taken, the submitter has stored it itself. */
+  async #storeHanded(offered: StoredTask, changed: Task): Promise<{ stored: StoredTask; applied: boolean }> {
+    const task = { ...changed, event: "submit", handed: true };
+    const { body } = offered;
+    const seq = await this.writer.commit(this.writesFor(undefined, task, { body }));
+    const stored = this.written(seq, task, body, offered.task);
+    return { stored: stored ?? offered, applied: stored !== undefined };
   }
 
   /** Tells the listeners about a commit of `writesFor`, unless it lost. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { workSchema } from "./envelope.js";
 import { errorInfoSchema } from "./errors.js";
+import { taskSchema } from "./task.js";
 import { usageSchema } from "./usage.js";
 
 const v = z.literal(1);
@@ -41,6 +42,9 @@ export const frameSchema = z.discriminatedUnion("type", [
   z.object({ v, type: z.literal("cancel"), n }),
   /** The caller has these replies, so the receiver need not keep them. */
   z.object({ v, type: z.literal("forget"), calls: z.array(n) }),
+  /** A new task that is not stored yet, with its input. Its claim will be its first record. */
+  z.object({ v, type: z.literal("task_offer"), task: taskSchema }),
+  z.object({ v, type: z.literal("task_declined"), id: z.string() }),
   /** To a task's submitter. A completed task's result is the frame's payload. */
   z.object({
     v,
@@ -49,6 +53,8 @@ export const frameSchema = z.discriminatedUnion("type", [
     id: z.string(),
     agent: z.string().optional(),
     run_ms: z.number().optional(),
+    /** The agent's work is quick enough to be handed over directly. */
+    quick: z.boolean().optional(),
     usage: usageSchema.optional(),
   }),
   /** To a task's owner: read the record again. */

@@ -116,7 +116,11 @@ export const ttlOf = (task: Pick<Task, "terms">): number => task.terms?.ttl ?? D
 const awaitsRouting = (task: Task, generation: number): boolean =>
   task.generation === generation && (task.state === "pending" || task.state === "routing");
 
-const requeued = (task: Task, state: Task["state"]): Partial<Task> => ({ state, generation: task.generation + 1 });
+const requeued = (task: Task, state: Task["state"]): Partial<Task> => ({
+  state,
+  generation: task.generation + 1,
+  handed: undefined,
+});
 
 const ended = (state: Task["state"], error?: ErrorInfo): Partial<Task> => ({ state, error, hold: undefined });
 

@@ -74,6 +74,9 @@ export const taskSchema = z.object({
   /** The offered tag that matched, if the request named it otherwise. */
   offer: z.string().optional(),
 
+  /** It went straight to its agent, so no queue entry brings it back unless someone adds one. */
+  handed: z.boolean().optional(),
+
   attempt: z.number(),
   /** The last claim spent no attempt, so the next one takes the same number. */
   unspent: z.boolean().optional(),

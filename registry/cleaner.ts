@@ -104,6 +104,7 @@ async function firstNeeded(
   const first = task.input_seq ?? stored.seq;
   if (isFinished(task.state)) return task.updated_at >= cutoff ? first : Infinity;
   if (first >= floor || task.kind === "run") return first;
+  await store.secure(stored);
   const body = await store.readInput(stored);
   if (isOverdue(task, clock.now())) await store.apply(stored, { type: "expire" });
   else if ((await store.apply(stored, { type: "carry" }, { body })).applied) return Infinity;

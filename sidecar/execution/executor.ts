@@ -14,6 +14,8 @@ const PREEMPTION_GRACE = 100;
 /** How long a handler that was told to stop keeps its slot. One that ignores its signal must not keep it for ever. */
 const WIND_DOWN = 1000;
 
+const QUICK_RUN = 5;
+
 /** Stored tasks, which wait at the broker and not here. */
 export interface TaskSource {
   /** Work below this priority must wait: more urgent tasks are being fetched. */
@@ -50,6 +52,11 @@ export class Executor {
 
   get busySlots(): number {
     return this.#slots.size;
+  }
+
+  /** Work takes less time here than a trip through a queue does. */
+  get quick(): boolean {
+    return this.#meanRunMs < QUICK_RUN;
   }
 
   get load(): number {

@@ -10,7 +10,7 @@ export interface KeeperConfig {
   lease: number;
 }
 
-/** A lease to keep, with its entry's acknowledgement subject and the attempt's timeout; or the id of one to let go. */
+/** A lease to keep, with its entry's acknowledgement subject, if any, and the attempt's timeout; or the id of one to let go. */
 export type LeaseChange = [taskId: string, ackSubject: string, timeoutMs: number] | string;
 
 /** Every update, even an empty one, also shows that the sidecar's event loop is turning. */
@@ -89,6 +89,7 @@ export class Keeper implements KeeperHandle {
   };
 
   readonly #renew = (): void => {
-    for (const lease of this.#leases.values()) if (!this.#isHung(lease)) this.#broker.publish(lease.ackSubject, "+WPI");
+    for (const lease of this.#leases.values())
+      if (lease.ackSubject && !this.#isHung(lease)) this.#broker.publish(lease.ackSubject, "+WPI");
   };
 }

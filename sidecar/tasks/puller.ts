@@ -72,8 +72,17 @@ export class Puller implements TaskSource {
   }
 
   ring(queues: Queue[]): void {
-    for (const queue of queues) if (this.#pools.includes(queue.pool)) this.#expect(this.#byBell.get(bellOf(queue)), Infinity);
+    for (const queue of queues)
+      if (this.#pools.includes(queue.pool)) this.#expect(this.#byBell.get(bellOf(queue)), Infinity);
     this.wake();
+  }
+
+  /** Whether a task that skips the queue would overtake none that ought to start first. */
+  mayBeSkipped(nested: boolean, priority: number): boolean {
+    if (!this.#enabled) return false;
+    if (this.#rung === 0) return true;
+    const ahead = this.#levels.reduce((sum, level) => sum + (level.priority >= priority ? level.expected : 0), 0);
+    return ahead === 0 || this.#executor.room(nested, priority) > ahead;
   }
 
   /** Resolves once a pull in flight has ended. */

@@ -1,6 +1,5 @@
-import { randomId } from "../../broker/random-id.js";
 import type { StoredTask } from "../../broker/task-store.js";
-import { AGENT_DEFAULTS } from "../../protocol/card.js";
+import { AGENT_DEFAULTS, type Card } from "../../protocol/card.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { canonicalJson } from "../../protocol/json.js";
@@ -13,6 +12,7 @@ import type { Context } from "../context.js";
 import type { Receipt } from "../requests.js";
 import { checkWebhookUrl } from "../webhooks.js";
 import type { Backlog } from "./backlog.js";
+import { Handoff } from "./handoff.js";
 import { type Placement, requestFor } from "./placement.js";
 import type { Watch } from "./watch.js";
 
@@ -33,17 +33,19 @@ export class Submissions {
   readonly #placement: Placement;
   readonly #backlog: Backlog;
   readonly #watch: Watch;
+  readonly #handoff: Handoff;
 
   constructor(context: Context, placement: Placement, backlog: Backlog, watch: Watch) {
     this.#context = context;
     this.#placement = placement;
     this.#backlog = backlog;
     this.#watch = watch;
+    this.#handoff = new Handoff(context, watch);
   }
 
   /** `derivedId` makes a repeat of the same submission harmless. An idempotency key takes precedence over it. */
   async submit(work: Work, input: Payload, options: WorkOptions, derivedId?: string): Promise<Receipt> {
-    const { store, blobs, directory, clock, ledger, address } = this.#context;
+    const { store, directory, clock, ledger, address } = this.#context;
     const key = work.idempotency_key;
     const id = key === undefined ? derivedId : idForKey(work.tenant, directory.catalog.canonical(work.capability), key);
     const hash = key === undefined ? undefined : hashInput(input);
@@ -63,15 +65,40 @@ export class Submissions {
     task.notify = address;
 
     const limit = place.route?.card.backlog_limit ?? AGENT_DEFAULTS.backlog_limit;
-    const created = await this.#backlog.admit(place.pool, limit, work.priority, async () => {
-      const packing = blobs.pack(input, work.message_id);
-      this.#watch.expect(task);
-      return store.create(task, typeof packing === "string" ? packing : await packing, id === undefined);
-    });
-    if (created) return receiptFor(task, false);
-    this.#watch.forget(work.message_id);
-    const winner = await store.read(work.message_id);
-    return winner ? this.repeat(winner, work, hash) : this.submit(work, input, options, derivedId ?? randomId());
+    const found = await this.#backlog.admit(place.pool, limit, work.priority, () =>
+      this.#store(task, input, place.route?.card, id === undefined),
+    );
+    if (found === "created" || found === "finished") {
+      return receiptFor(found === "created" ? task : { ...task, state: "completed" }, false);
+    }
+    // The span id is random, so it tells our own task, stored by its agent, from another submission's.
+    if (found.task.work.span_id !== work.span_id) {
+      this.#watch.forget(work.message_id);
+      return this.repeat(found, work, hash);
+    }
+    await store.secure(found);
+    return receiptFor(found.task, false);
+  }
+
+  /** Stores a new task, or finds the record that is there under its id. */
+  async #store(
+    task: Task,
+    input: Payload,
+    card: Card | undefined,
+    fresh: boolean,
+  ): Promise<"created" | "finished" | StoredTask> {
+    const { store, blobs } = this.#context;
+    const id = task.work.message_id;
+    const packing = blobs.pack(input, id);
+    const packed = typeof packing === "string" ? packing : await packing;
+    this.#watch.expect(task);
+    const handsOver = card !== undefined && this.#handoff.suits(task);
+    let found = handsOver ? await this.#handoff.offer(card, task, packed) : undefined;
+    while (!found) {
+      if (await store.create(task, packed, fresh && !handsOver)) return "created";
+      found = await store.read(id);
+    }
+    return found;
   }
 
   /** Keeps a submission that cannot run as a failed task, for a sender that is no longer there to be told. */
@@ -93,6 +120,8 @@ export class Submissions {
       const detail = `The idempotency key "${work.idempotency_key}" was already used with another payload. Send the same payload, or use a new key.`;
       throw new ReachError("IDEMPOTENCY_CONFLICT", detail);
     }
+    // Its first submitter may have died before it was accepted.
+    await store.secure(existing);
     if (!directory.isOperator(caller)) await store.apply(existing, { type: "share", caller });
     return receiptFor(task, true);
   }

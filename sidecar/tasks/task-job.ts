@@ -73,9 +73,10 @@ export class TaskJob extends Job {
     this.executor.admit(this);
   }
 
-  /** A redelivery of the entry in hand: renewals must name the latest delivery. */
+  /** Whether this is a redelivery of the entry in hand. */
   holds(entry: Entry): boolean {
-    return this.#entry?.stored.task.generation === entry.stored.task.generation;
+    const own = this.#entry?.stored;
+    return own !== undefined && own.seq > 0 && own.task.generation === entry.stored.task.generation;
   }
 
   begin(): void {
@@ -190,6 +191,7 @@ export class TaskJob extends Job {
         ? this.#accept(Payload.fromLine(body))
         : await this.#prepare();
     if (this.endedAt !== undefined) return;
+    this.deadline = Infinity;
     const { timeout } = this;
     const [idempotent, acknowledged] = [this.offer.idempotent, this.#host.embedded];
     const change = veto ?? { type: "claim", generation, owner: self, idempotent, timeout, acknowledged, resumes };

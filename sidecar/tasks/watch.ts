@@ -29,6 +29,11 @@ const MAX_PUSHED_RESULT = 64 * 1024;
 
 /** How waiters learn that a task has changed. */
 export class Watch {
+  /** Hears of each task that this sidecar submitted, with the pool that it was sent to. */
+  onEnded: (ended: FrameOf<"task_ended">, pool: string | undefined) => void = () => {};
+  /** Whether this sidecar's own agent wants tasks handed over directly. */
+  isQuick: () => boolean = () => false;
+
   readonly #context: Context;
   readonly #submitted = new LRUCache<string, Submitted>({
     maxSize: 16 * 1024 * 1024,
@@ -43,6 +48,7 @@ export class Watch {
       const task = this.#submitted.peek(ended.id)?.task;
       if (task) this.#submitted.set(ended.id, { task, ended, result: result || undefined });
       if (task?.pool) backlog.adjust(task.pool, -1);
+      this.onEnded(ended, task?.pool);
       const card = ended.run_ms !== undefined && ended.agent && context.directory.card(ended.agent);
       if (card)
         context.router.observeTask(card, ended.ok === true, ended.run_ms ?? 0, task?.offer ?? task?.work.capability);
@@ -79,6 +85,7 @@ export class Watch {
       ok,
       agent: task.owner?.agent_id,
       run_ms: ranHere ? task.updated_at - (task.started_at ?? 0) : undefined,
+      quick: (task.owner?.incarnation === this.#context.self.incarnation && this.isQuick()) || undefined,
       usage: task.usage,
     } as const;
     this.#context.peers.send(task.notify, ended, ok && body && body.length <= MAX_PUSHED_RESULT ? body : "");

@@ -1,12 +1,14 @@
 import { type Entry, Queues } from "../../broker/queues.js";
+import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
-import { isFinished, isRunning } from "../../protocol/task.js";
+import { isFinished, isNested, isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Admission } from "../execution/admission.js";
 import type { Executor } from "../execution/executor.js";
 import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
 import { Ticker } from "../ticker.js";
 import { cancelledAncestor } from "./ancestors.js";
+import { HANDOFF_WAIT } from "./handoff.js";
 import { Puller } from "./puller.js";
 import { isVoid, recover } from "./recovery.js";
 import type { TaskServices } from "./services.js";
@@ -49,6 +51,8 @@ export class TaskWorker implements TaskHost {
     this.#ticker = new Ticker(context.settings.lease / 3, (now) => this.#checkHeld(now));
     parts.executor.source = this.puller;
     services.backlog.listeners.push(({ queues }) => this.puller.ring(queues));
+    services.watch.isQuick = () => parts.executor.quick;
+    context.peers.on("task_offer", ({ task }, input, from) => this.#takeOffer(task, input, from.address));
     context.peers.on("task_changed", ({ id }) => this.#check(this.#jobs.get(id)));
   }
 
@@ -63,7 +67,9 @@ export class TaskWorker implements TaskHost {
 
   letGo(job: TaskJob, entry: Entry, done: boolean): void {
     if (this.#jobs.get(job.messageId) === job) this.#changeLease(job.messageId);
-    if (done) this.#queues.acknowledge(entry);
+    if (entry.stored.seq === 0) {
+      if (job.stored.seq === 0) this.#decline(job.messageId, entry.stored.task.notify);
+    } else if (done) this.#queues.acknowledge(entry);
     else if (job.hold === undefined && !isRunning(job.stored.task.state)) this.#queues.release(entry);
   }
 
@@ -72,10 +78,26 @@ export class TaskWorker implements TaskHost {
   }
 
   #accept(entry: Entry): void | Promise<void> {
-    if (entry.deliveries === 1) return this.#admit(entry);
+    if (entry.deliveries === 1 && !entry.stored.task.handed) return this.#admit(entry);
     return this.#reconsider(entry).catch((error: unknown) =>
       this.#context.log.warn({ err: error }, "Could not read a task"),
     );
+  }
+
+  /** A handed task has no entry, so a stand-in with no acknowledgement subject takes its place. */
+  #takeOffer(task: Task, input: string, submitter: string): void {
+    const { work } = task;
+    const { executor, admission } = this.#parts;
+    const welcome =
+      executor.quick && this.puller.mayBeSkipped(isNested(work), work.priority) && !this.#jobs.has(work.message_id);
+    const offer = welcome ? admission.check(work, task.offer ?? work.capability) : undefined;
+    if (!offer || offer instanceof ReachError) return this.#decline(work.message_id, submitter);
+    const entry = { stored: { task, seq: 0, body: input }, ackSubject: "", deliveries: 1, behind: 0 };
+    this.#hold(offer, entry, performance.now() + HANDOFF_WAIT);
+  }
+
+  #decline(id: string, submitter = ""): void {
+    this.#context.peers.send(submitter, { v: 1, type: "task_declined", id });
   }
 
   /** An entry that comes again says nothing of its task's present state. */
@@ -115,9 +137,14 @@ export class TaskWorker implements TaskHost {
         settled.then(() => this.#isVoid(entry)),
       );
     }
+    this.#hold(offer, entry, Infinity);
+  }
+
+  #hold(offer: Capability, entry: Entry, startBy: number): void {
     const job = new TaskJob(this.#context, this.#parts.executor, this, offer, entry);
-    this.#jobs.set(work.message_id, job);
-    this.#changeLease([work.message_id, entry.ackSubject, job.timeout.ms]);
+    job.deadline = startBy;
+    this.#jobs.set(job.messageId, job);
+    this.#changeLease([job.messageId, entry.ackSubject, job.timeout.ms]);
     this.#ticker.wake();
     this.#parts.executor.admit(job);
   }

@@ -224,7 +224,7 @@ test("a question frees the slot and stops the clock, and its answer resumes the 
   expect((await failureOf(caller.call("approve", { ask: true }))).message).toMatch(/Submit the work as a task/);
 });
 
-test.each([349_000, 350_000, 3_500_000])(
+test.each([50_000, 349_000, 350_000, 3_500_000])(
   "an input, chunk, result and error of %i Chinese characters",
   async (length) => {
     const text = "汉字".repeat(length / 2);

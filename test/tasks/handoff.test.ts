@@ -1,0 +1,73 @@
+import { beforeAll, expect, test } from "vitest";
+import { failureOf, gate, range, testMesh } from "../support/mesh.js";
+import { until } from "../support/until.js";
+
+let mesh;
+beforeAll(async () => {
+  mesh = await testMesh({ lease: "1s" });
+});
+
+const firstState = async (task) => (await task.events()[Symbol.asyncIterator]().next()).value.task.state;
+
+/** Sends quick tasks until one goes straight to its agent, and then sends `input` the same way. */
+const handOver = (caller, tag, input, options = {}) =>
+  until(async () => {
+    await Promise.all(range(20).map(async (n) => (await caller.submit(tag, { name: n })).result()));
+    const probe = await caller.submit(tag, { name: "probe" });
+    await probe.result();
+    return (await firstState(probe)) !== "routing";
+  }).then(() => caller.submit(tag, input, options));
+
+test("a quick task skips the queue, and is stored with its input, key and outcome all the same", async () => {
+  const runs = [];
+  const quick = ({ name }) => {
+    runs.push(name);
+    if (name === "bad") throw new Error("refused");
+    return name;
+  };
+  const caller = await mesh.join();
+  await mesh.join({ agentId: "quick:t:1", capabilities: { quick } });
+  const keyed = await handOver(caller, "quick", { name: "keyed" }, { idempotencyKey: "k" });
+  expect([keyed.duplicate, await keyed.result()]).toEqual([false, "keyed"]);
+  const other = await mesh.join();
+  expect(await other.task(keyed.id).status({ input: true })).toMatchObject({
+    attempt: 1,
+    input: { name: "keyed" },
+    result: "keyed",
+  });
+  expect((await other.submit("quick", { name: "keyed" }, { idempotencyKey: "k" })).duplicate).toBe(true);
+  expect((await failureOf((await handOver(caller, "quick", { name: "bad" })).result())).code).toBe("AGENT_ERROR");
+  expect(runs.filter((name) => name === "keyed" || name === "bad")).toEqual(["keyed", "bad"]);
+});
+
+test("handed tasks that find the agent busy join the queue, and keep their priority", async () => {
+  const hold = gate();
+  const order = [];
+  const busy = ({ name }) => (order.push(name) && name === "holder" ? hold.opened : name);
+  const caller = await mesh.join();
+  await mesh.join({ agentId: "busy:t:1", capacity: 1, capabilities: { busy } });
+  const holding = handOver(caller, "busy", { name: "holder" });
+  await until(() => order.includes("holder"));
+  const waiting = await Promise.all(
+    [2, 9, 5].map((priority) => caller.submit("busy", { name: `p${priority}` }, { priority })),
+  );
+  await caller.ping("busy:t:1");
+  hold.open();
+  await Promise.all([await holding, ...waiting].map((task) => task.result()));
+  expect(order.slice(-4)).toEqual(["holder", "p9", "p5", "p2"]);
+});
+
+test.each([
+  ["while it runs, after it was accepted", { hold: true, later: { hold: false } }],
+  ["before it is accepted", { die: true, later: { die: false } }],
+])("a handed task is taken over when its agent dies %s", async (when, plan) => {
+  const tag = `dies${when.length}`;
+  const spawn = (n) => mesh.spawnAgent({ agentId: `${tag}:t:${n}`, capabilities: { [tag]: { idempotent: true } } });
+  const caller = await mesh.join();
+  const doomed = await spawn(1);
+  const task = await handOver(caller, tag, { name: "last", ...plan }, { backoff: [0] });
+  await doomed.waitFor("start last");
+  doomed.kill("SIGKILL");
+  await spawn(2);
+  expect(await task.result()).toMatchObject({ name: "last", attempt: 2 });
+});
