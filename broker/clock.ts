@@ -14,6 +14,11 @@ export class BrokerClock {
     return Math.round(performance.now() + this.#offset);
   }
 
+  /** The broker's time, to the microsecond, of a moment on `performance.now()`. */
+  at(moment: number): number {
+    return Math.round((moment + this.#offset) * 1000) / 1000;
+  }
+
   /** Takes in a time that the broker's clock is known to have passed. */
   observe(time: number): void {
     this.#offset = Math.max(this.#offset, time - performance.now());

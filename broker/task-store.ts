@@ -42,6 +42,8 @@ export class TaskStore {
   readonly writer: Writer;
   /** Called for each record that this store wrote. */
   readonly listeners: ((stored: StoredTask, previous: Task | undefined) => void)[] = [];
+  /** Sees a new task just before its first record is encoded. */
+  onCreate: (task: Task) => void = () => {};
   readonly #broker: Broker;
   readonly #clock: BrokerClock;
 
@@ -73,6 +75,7 @@ export class TaskStore {
 
   /** The writes that store `task` after `previous`: the record, then whatever must be committed with it. */
   writesFor(previous: StoredTask | undefined, task: Task, { body, input }: WriteOptions = {}): Write[] {
+    if (!previous) this.onCreate(task);
     task.input_seq = carriesInput(task) ? undefined : (previous?.task.input_seq ?? previous?.seq);
     const json = JSON.stringify(task);
     const { work } = task;

@@ -23,6 +23,8 @@ export const workSchema = lineageSchema.extend({
   parent_span_id: z.string().optional(),
   /** False if the root chose not to keep this trace's journey. */
   sampled: z.boolean(),
+  /** OpenTelemetry's own sampling decision, where a provider or a `traceparent` has made one. */
+  recorded: z.boolean().optional(),
   source_agent: z.string(),
   capability: z.string(),
   priority: z.number().int().min(1).max(10),

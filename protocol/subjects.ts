@@ -74,7 +74,9 @@ export const subjects = {
   /** The instances that a session is bound to. */
   session: (id: string) => `reach.session.${id}`,
   trace: (traceId: string) => `reach.trace.${traceId}`,
-  usage: "reach.usage",
+  /** The ledger: every entry, and those of one trace. */
+  usage: "reach.usage.*",
+  usageOf: (traceId: string) => `reach.usage.${traceId}`,
   event: (topic: string) => `reach.event.${topic}`,
 
   /** The public subjects, as operators and plain clients write them. */

@@ -51,7 +51,8 @@ export class Agent {
   ) {
     const { link, embedded = false } = options;
     const admission = new Admission(card, context.directory);
-    const executor = new Executor(card, link);
+    const executor = new Executor(card, context.observer.around(link));
+    context.observer.watch(executor);
     this.executor = executor;
     this.#context = context;
     this.#link = link;

@@ -6,6 +6,7 @@ import type { TaskStore } from "../broker/task-store.js";
 import type { Settings } from "../protocol/settings.js";
 import type { Member } from "../protocol/subjects.js";
 import type { Ledger } from "./ledger.js";
+import type { Observer } from "./observe/observer.js";
 import type { Peers } from "./peers.js";
 import type { Directory } from "./routing/directory.js";
 import type { Router } from "./routing/router.js";
@@ -21,6 +22,7 @@ export interface Context {
   readonly blobs: Blobs;
   readonly store: TaskStore;
   readonly ledger: Ledger;
+  readonly observer: Observer;
   readonly peers: Peers;
   readonly directory: Directory;
   readonly router: Router;

@@ -9,6 +9,7 @@ import { patiently } from "../broker/stream-reader.js";
 import { TaskStore } from "../broker/task-store.js";
 import { type MeshLocation, obtainTicket, type Ticket } from "../broker/ticket.js";
 import { ReachError } from "../protocol/errors.js";
+import { roleOf } from "../protocol/names.js";
 import type { WorkOptions } from "../protocol/options.js";
 import type { Payload } from "../protocol/payload.js";
 import type { Settings } from "../protocol/settings.js";
@@ -20,6 +21,9 @@ import { Chores } from "./chores.js";
 import type { Context } from "./context.js";
 import { Ledger } from "./ledger.js";
 import type { Attempt } from "./links/link.js";
+import type { Insights } from "./observe/insights.js";
+import { Observer } from "./observe/observer.js";
+import { outsideAnySpan } from "./observe/spans.js";
 import { Peers } from "./peers.js";
 import type { BroadcastOutcome, CallResult, Origin } from "./requests.js";
 import { Directory } from "./routing/directory.js";
@@ -66,6 +70,7 @@ export class Sidecar {
   readonly #stopSteps: (() => unknown)[] = [];
   readonly #clockTimer: NodeJS.Timeout;
   #agent: Agent | undefined;
+  #insights: Promise<Insights> | undefined;
   #closing: Promise<void> | undefined;
 
   private constructor(base: Pick<Context, "self" | "log" | "broker" | "settings" | "clock" | "directory">) {
@@ -80,16 +85,17 @@ export class Sidecar {
     this.directory = directory;
     this.router = new Router(directory);
     setMaxListeners(0, this.#closed.signal);
-    this.context = {
+    const parts = {
       ...base,
       address,
       router: this.router,
       blobs: new Blobs(broker),
       store: new TaskStore(broker, clock),
-      ledger: new Ledger(broker),
+      ledger: new Ledger(base),
       peers: new Peers(broker, self, address, log),
       closed: this.#closed.signal,
     };
+    this.context = { ...parts, observer: new Observer(parts) };
     this.#factory = new WorkFactory(this.context);
     this.#caller = new Caller(this.context, this.#factory);
     this.#chores = new Chores(this.context);
@@ -99,7 +105,11 @@ export class Sidecar {
   }
 
   /** Resolves once it can send and, with an agent, be reached. */
-  static async start(options: SidecarOptions = {}): Promise<Sidecar> {
+  static start(options: SidecarOptions = {}): Promise<Sidecar> {
+    return outsideAnySpan(() => Sidecar.#start(options));
+  }
+
+  static async #start(options: SidecarOptions): Promise<Sidecar> {
     const { location = {}, agent, role = "operator" } = options;
     const ticket = await obtainTicket(location, agent ? { agentId: agent.spec.agent_id } : { role });
     const log = createLog({ agent_id: ticket.id }, options.logLevel);
@@ -167,6 +177,15 @@ export class Sidecar {
     return this.#caller.ping(agentId);
   }
 
+  /** Journeys, costs and statistics. */
+  insights(): Promise<Insights> {
+    const { context, tasks } = this;
+    this.#insights ??= import("./observe/insights.js").then(
+      ({ Insights }) => new Insights(context, tasks.listing.index),
+    );
+    return this.#insights;
+  }
+
   /** Adds a step to the shutdown. It runs once the agent's work has finished, while requests can still be sent. */
   onStop(step: () => unknown): void {
     this.#stopSteps.push(step);
@@ -181,6 +200,7 @@ export class Sidecar {
   async #join(ticket: Ticket, { agent, chores = true }: SidecarOptions): Promise<void> {
     if (agent) this.#agent = await Agent.start(this.context, this.#services, ticket, agent);
     if (chores) await Promise.all([this.#chores.start(), this.#services.sweep.start()]);
+    if (roleOf(this.id) === "gateway") (await this.insights()).serve();
     // The subscriptions must have reached the broker before anyone is told that this member is there.
     await this.broker.nc.flush();
   }
@@ -204,6 +224,7 @@ export class Sidecar {
     this.router.close();
     this.directory.close();
     peers.flush();
+    await this.context.observer.close();
     await this.broker.close();
   }
 }

@@ -39,14 +39,17 @@ export async function sendWebhook(
   webhook: Webhook,
   chore: Chore & { tries?: number },
 ): Promise<void> {
-  const problem = await post(context, webhook).catch(messageOf);
+  const { host } = new URL(webhook.url);
+  const problem = await context.observer.spans.callback(webhook.traceparent, host, (traceparent) =>
+    post(context, { ...webhook, traceparent }).catch(messageOf),
+  );
   if (!problem) return;
   const tries = (chore.tries ?? 0) + 1;
   const delay = RETRY_DELAYS[tries - 1];
   // The rest of the URL may hold a secret.
   const fields = {
     webhook: webhook.id,
-    host: new URL(webhook.url).host,
+    host,
     trace_id: webhook.traceparent.slice(3, 35),
     tries,
     problem,

@@ -33,6 +33,7 @@ export class WorkFactory {
       span_id: randomId(16),
       parent_span_id: trace?.spanId ?? parent?.spanId,
       sampled: above?.sampled ?? this.#sample(),
+      recorded: trace?.sampled ?? above?.recorded,
       source_agent: origin.caller ?? this.#context.self.agent_id,
       capability: this.#tags.get(capability) ?? this.#learnTag(capability),
       priority: options.priority ?? above?.priority ?? DEFAULT_PRIORITY,
@@ -47,11 +48,12 @@ export class WorkFactory {
       work.budgets = above.budgets;
     }
     if (options.budget) work.budgets = [...(work.budgets ?? []), { id: work.message_id, ...options.budget }];
+    this.#context.observer.spans.place(work, trace);
     return work;
   }
 
   /** Refuses nested work that goes too deep, or whose tree has grown too large. */
-  async admitNested({ root, path = [], capability }: Work): Promise<void> {
+  async admitNested({ root, path = [], capability, budgets }: Work): Promise<void> {
     const { settings, ledger } = this.#context;
     const refuse = (problem: string, setting: string) =>
       new ReachError(
@@ -60,6 +62,7 @@ export class WorkFactory {
       );
     if (path.length > settings.max_depth)
       throw refuse(`Work is nested more than ${settings.max_depth} deep`, "max_depth");
+    if (budgets) await ledger.settled();
     if (root && (await ledger.countDescendant(root)) > settings.max_descendants) {
       throw refuse(`One request has led to more than ${settings.max_descendants} others`, "max_descendants");
     }

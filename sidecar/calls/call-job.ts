@@ -106,6 +106,8 @@ export class CallJob extends Job {
 
   protected addUsage(usage: Usage): void {
     this.#usage = addUsage(this.#usage, usage);
+    // The caller may send more work as soon as it has the reply, and that work must find this spent.
+    if (this.work.budgets) void this.#inOrder(() => this.context.ledger.settled());
   }
 
   async #prepare(): Promise<void> {

@@ -8,6 +8,7 @@ import { Payload } from "../../protocol/payload.js";
 import { explainFinal, retryDelay, spendsNoAttempt } from "../../protocol/retry.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
+import type { CallNote } from "../observe/call-log.js";
 import type { CallResult, Origin } from "../requests.js";
 import type { Route, RouteRequest } from "../routing/router.js";
 import { parentOf } from "../work.js";
@@ -50,6 +51,7 @@ export class Call {
   #wake: AbortController | undefined;
   #delivering: Promise<void> | undefined;
   #deliveries = 0;
+  #note: CallNote | undefined;
 
   constructor(
     context: Context,
@@ -71,15 +73,21 @@ export class Call {
     this.#deadline = Math.min(this.#startedAt + (options.timeout ?? Infinity), parentOf(origin)?.deadline ?? Infinity);
   }
 
-  /** With `only`, as for a broadcast, no other agent is tried. */
-  async run(only?: Route): Promise<CallResult> {
-    const { router, blobs } = this.#context;
+  /** With `only`, as for a broadcast, no other agent is tried. Nested work must pass its `admission` first. */
+  async run(only?: Route, admission?: Promise<void>): Promise<CallResult> {
+    const { router, blobs, observer } = this.#context;
+    observer.spans.sending(this.#work, "call");
+    if (this.#work.sampled) observer.calls.changed(this.#noted());
     const unwatch = this.#watchForStop();
     let packed = "";
+    let offer: string | undefined;
+    let failure: ReachError | undefined;
     this.#budget.deposit();
     try {
+      if (admission) await admission;
       for (;;) {
         const route = only ?? (this.#failure ? undefined : router.forCall(this.#request)) ?? (await this.#search());
+        offer = route.capability.name;
         if (packed === "") {
           this.#limitTime(route);
           const packing = blobs.pack(this.#request.input);
@@ -87,26 +95,34 @@ export class Call {
         }
         const probe = router.vet(route.card);
         if (probe && !(await probe)) {
-          await this.#recover(route, notAnswering(route.card), only !== undefined);
+          await this.#recover(route, notAnswering(route.card), performance.now(), only !== undefined);
           continue;
         }
         const sentAt = performance.now();
+        this.#note?.sent(route, this.#attempt, sentAt, this.#deadline);
         const reply = await this.#send(route, packed, sentAt);
         const { outcome, usage } = reply;
         router.settled(route.card, verdictOn(reply), performance.now() - sentAt, reply.load, route.capability.name);
         if (usage) this.#usage = addUsage(this.#usage, usage);
         if (this.#delivering) await this.#delivering;
-        if (typeof outcome !== "string") await this.#recover(route, outcome, only !== undefined);
+        if (typeof outcome !== "string") await this.#recover(route, outcome, sentAt, only !== undefined);
         else return this.#result(route.card, isBlob(outcome) ? await this.#fetch(outcome) : Payload.fromLine(outcome));
       }
     } catch (thrown) {
-      const error = ReachError.from(thrown);
-      error.traceId = this.#work.trace_id;
-      throw error;
+      failure = ReachError.from(thrown);
+      failure.traceId = this.#work.trace_id;
+      this.#noted();
+      throw failure;
     } finally {
       unwatch?.();
       blobs.discard(packed);
+      observer.callEnded(this.#work, offer, performance.now() - this.#startedAt, this.#note, failure, this.#usage);
     }
+  }
+
+  #noted(): CallNote {
+    this.#note ??= this.#context.observer.calls.note(this.#work, this.#startedAt, this.#options.timeout);
+    return this.#note;
   }
 
   #watchForStop(): (() => void) | undefined {
@@ -182,7 +198,9 @@ export class Call {
   }
 
   /** Returns if the call should go again. */
-  async #recover({ card, capability }: Route, error: ReachError, onlyHere: boolean): Promise<void> {
+  async #recover(route: Route, error: ReachError, sentAt: number, onlyHere: boolean): Promise<void> {
+    const { card, capability } = route;
+    this.#noted().failed(route, this.#attempt, sentAt, this.#deadline, error);
     const info = error.toJSON();
     if (this.#stopped || performance.now() >= this.#deadline) throw this.#stopped ?? error;
     this.#failure = error;

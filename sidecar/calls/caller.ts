@@ -35,10 +35,7 @@ export class Caller {
     const call = new Call(this.#context, this.#exchanges, this.#budget, work, input, options, origin);
     const parent = parentOf(origin);
     if (!parent) return call.run(only);
-    return this.#factory
-      .admitNested(work)
-      .then(() => call.run(only))
-      .finally(parent.lendSlot());
+    return call.run(only, this.#factory.admitNested(work)).finally(parent.lendSlot());
   }
 
   async broadcast(work: Work, input: Payload, options: WorkOptions, origin: Origin): Promise<BroadcastOutcome[]> {
@@ -48,7 +45,8 @@ export class Caller {
     await router.discoverAll(request);
     const routes = router.all(request);
     if (routes.length === 0) throw router.refusal(request);
-    const shared = { ...origin, onChunk: undefined, trace: origin.trace ?? { traceId: work.trace_id } };
+    const trace = { traceId: work.trace_id, spanId: work.parent_span_id, sampled: work.recorded };
+    const shared = { ...origin, onChunk: undefined, trace };
     return Promise.all(
       routes.map((route) => {
         const agent = route.card.agent_id;

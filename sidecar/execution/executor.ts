@@ -24,6 +24,10 @@ export interface TaskSource {
   wake(): void;
 }
 
+export interface Runner {
+  run(job: Job): ReturnType<Link["run"]>;
+}
+
 /** Decides what runs on the agent and when, for calls and tasks alike: slots, priority, timeouts and preemption. */
 export class Executor {
   source: TaskSource = { gate: 0, wake() {} };
@@ -31,7 +35,7 @@ export class Executor {
   readonly listeners: ((job: Job, outcome: Outcome) => void)[] = [];
 
   readonly #spec: AgentSpec;
-  readonly #link: Link;
+  readonly #link: Runner;
   readonly #rate: RateLimit | undefined;
   readonly #preempts: boolean;
   readonly #waiting = new WaitingLine();
@@ -43,7 +47,7 @@ export class Executor {
   #dispatching = false;
   #meanRunMs = 1000;
 
-  constructor(spec: AgentSpec, link: Link) {
+  constructor(spec: AgentSpec, link: Runner) {
     this.#spec = spec;
     this.#link = link;
     this.#rate = spec.rate_limit && new RateLimit(spec.rate_limit);
@@ -151,6 +155,7 @@ export class Executor {
     if (job.phase === "paused" || job.endedAt !== undefined) return;
     this.#release(job);
     job.phase = "paused";
+    job.pausedAt = performance.now();
     this.#paused.add(job);
   }
 
@@ -177,6 +182,8 @@ export class Executor {
 
   #start(job: Job): void {
     job.phase = "preparing";
+    if (job.pausedAt !== undefined) job.pausedFor += performance.now() - job.pausedAt;
+    job.pausedAt = undefined;
     this.#slots.add(job);
     if (job.awaitedChildren > 0) this.#lent++;
     this.#rate?.spend(performance.now());

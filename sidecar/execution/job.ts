@@ -31,6 +31,8 @@ export abstract class Job implements Attempt {
   deadline = Infinity;
   startedAt = 0;
   endedAt: number | undefined;
+  pausedAt: number | undefined;
+  pausedFor = 0;
   /** Children that the handler is waiting for. */
   awaitedChildren = 0;
   /** It must not share the agent with other tasks. */
@@ -76,12 +78,21 @@ export abstract class Job implements Attempt {
     return this.#spanId;
   }
 
+  set spanId(id: string) {
+    this.#spanId = id;
+  }
+
+  /** How long the agent worked on an ended job. Waiting for a person does not count. */
+  get runTime(): number {
+    return (this.pausedAt ?? this.endedAt ?? this.startedAt) - this.startedAt - this.pausedFor;
+  }
+
   get deliveryId(): string {
     return `${this.messageId}.${this.spanId}`;
   }
 
   get traceparent(): string {
-    return formatTraceparent(this.work.trace_id, this.spanId, this.work.sampled);
+    return formatTraceparent(this.work.trace_id, this.spanId, this.work.recorded ?? this.work.sampled);
   }
 
   get envelope(): Envelope {
@@ -155,9 +166,7 @@ export abstract class Job implements Attempt {
 
   reportUsage(usage: Usage): Promise<void> {
     this.addUsage(usage);
-    return this.context.ledger
-      .record(this.work, this.context.self.agent_id, this.attempt, usage)
-      .catch((error: unknown) => this.log.error({ err: error, usage }, "Usage could not be recorded"));
+    return this.context.ledger.record(this, usage);
   }
 
   /** Lends the slot to nested work until the returned function is called, so that a full agent can wait on itself. */

@@ -11,6 +11,7 @@ export type Outcome = "ok" | "failed" | "refused" | "unreachable" | "neutral";
 
 /** Tracks each agent's vitals, ejects one that fails, and probes it back. */
 export class Health {
+  onEject: (card: Card) => void = () => {};
   readonly #view: MeshView;
   readonly #probe: (card: Card) => Promise<boolean>;
   readonly #vitals = new Map<string, Vitals>();
@@ -83,6 +84,7 @@ export class Health {
   }
 
   #eject(card: Card, vitals: Vitals): void {
+    if (vitals.standing !== "ejected") this.onEject(card);
     vitals.standing = "ejected";
     if (vitals.probeTimer) return;
     const gap = Math.min(FIRST_PROBE_AFTER * 2 ** vitals.ejections++, LONGEST_PROBE_GAP);

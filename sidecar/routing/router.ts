@@ -123,6 +123,10 @@ export class Router {
     };
   }
 
+  set onEject(listener: (card: Card) => void) {
+    this.#health.onEject = listener;
+  }
+
   sent(card: Card): void {
     this.#health.of(card).inFlight++;
   }

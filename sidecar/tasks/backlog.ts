@@ -9,7 +9,16 @@ import type { Context } from "../context.js";
 /** What each sweep tells every sidecar. */
 export const backlogReportSchema = z.object({
   v: z.literal(1),
-  queues: z.array(z.object({ pool: z.string(), level: z.string(), waiting: z.number(), running: z.number() })),
+  queues: z.array(
+    z.object({
+      pool: z.string(),
+      level: z.string(),
+      waiting: z.number(),
+      running: z.number(),
+      /** When the entry that has waited longest was stored. */
+      oldest_at: z.number().optional(),
+    }),
+  ),
   /** Pools with a backlog and no member taking work. */
   stalled: z.array(z.string()),
   storage: z.object({ used: z.number(), limit: z.number() }),

@@ -1,7 +1,11 @@
+import type { StoredMsg } from "@nats-io/jetstream";
 import { TASK_STREAM } from "../../broker/layout.js";
-import { patiently } from "../../broker/stream-reader.js";
-import type { TaskState } from "../../protocol/task.js";
+import { toStoredTask } from "../../broker/task-store.js";
+import { subjects } from "../../protocol/subjects.js";
+import { isFinished, type Task, type TaskState } from "../../protocol/task.js";
 import type { Context } from "../context.js";
+import { factsOf, HopIndex, unknownPage } from "../observe/hop-index.js";
+import type { HopTable } from "../observe/hop-table.js";
 import type { TaskView } from "../requests.js";
 import { partiesTo, summaryOf } from "./view.js";
 
@@ -11,62 +15,58 @@ export interface TaskFilter {
   tenant?: string;
   trace_id?: string;
   parent_id?: string;
+  /** Only workflow runs, or only other tasks. */
+  run?: boolean;
   limit?: number;
+  /** The id of the last task of the page before. */
+  before?: string;
 }
 
-interface Row {
-  seq: number;
-  view: TaskView;
-  parties: (string | undefined)[];
+export const DEFAULT_PAGE = 100;
+const NEWLINE = 10;
+
+/** Most records are replaced within the same page, so only each task's last is parsed, and none of its payload. */
+function fill(table: HopTable, page: StoredMsg[]): void {
+  const latest = new Map<string, { first: number; message: StoredMsg }>();
+  for (const message of page) {
+    latest.set(message.subject, { first: latest.get(message.subject)?.first ?? message.seq, message });
+  }
+  for (const { first, message } of latest.values()) {
+    const { buffer, byteOffset, length } = message.data;
+    const bytes = Buffer.from(buffer, byteOffset, length);
+    const end = bytes.indexOf(NEWLINE);
+    // Only hashes are kept. A record is checked against its schema when it is read for an answer.
+    const task: Task = JSON.parse(bytes.toString("utf8", 0, end < 0 ? length : end));
+    const facts = Object.assign(factsOf(task.work), {
+      key: task.work.idempotency_key,
+      agent: task.owner?.agent_id,
+      state: task.state,
+      started: task.created_at,
+      duration: isFinished(task.state) ? task.updated_at - task.created_at : undefined,
+      run: task.kind === "run",
+      shared: task.shared_with,
+    });
+    table.put(facts, first, message.seq);
+  }
 }
 
-const DEFAULT_LIMIT = 100;
-
-/** A rebuildable view of every retained task, built on first use. It serves lists, never execution. */
+/** A rebuildable view of the retained tasks. It serves lists, never execution. */
 export class Listing {
-  readonly #context: Context;
-  /** In order of submission. */
-  readonly #rows = new Map<string, Row>();
-  #seq = 0;
-  #firstSeq = 0;
-  #created = "";
-  #refreshing: Promise<void> = Promise.resolve();
+  readonly index: HopIndex;
 
   constructor(context: Context) {
-    this.#context = context;
+    this.index = new HopIndex(context, { topic: "find-tasks", stream: TASK_STREAM, subject: subjects.task("*"), fill });
   }
 
   /** Newest first. `party` limits it to the tasks that are open to that caller. */
-  async list({ limit = DEFAULT_LIMIT, ...filter }: TaskFilter, party: string | undefined): Promise<TaskView[]> {
-    await this.refresh();
+  async list({ limit = DEFAULT_PAGE, before, run, ...filter }: TaskFilter, party?: string): Promise<TaskView[]> {
+    const [place] = before === undefined ? [] : (await this.index.find({ id: before, limit: 1 })).rows;
+    if (before !== undefined && !place) throw unknownPage(before);
+    const { rows } = await this.index.find({ ...filter, run, party, limit, before: place });
     const wanted = Object.entries(filter).filter(([, value]) => value !== undefined) as [keyof TaskView, string][];
-    const found: TaskView[] = [];
-    for (const { view, parties } of this.#rows.values()) {
-      if (wanted.every(([field, value]) => view[field] === value) && (!party || parties.includes(party)))
-        found.push(view);
-    }
-    return found.slice(-limit).reverse();
-  }
-
-  refresh(): Promise<void> {
-    this.#refreshing = this.#refreshing.catch(() => undefined).then(() => this.#catchUp());
-    return this.#refreshing;
-  }
-
-  async #catchUp(): Promise<void> {
-    const { broker, store } = this.#context;
-    const { created, state } = await patiently(broker, () => broker.jsm.streams.info(TASK_STREAM));
-    if (created !== this.#created) {
-      this.#created = created;
-      this.#rows.clear();
-      this.#seq = 0;
-    }
-    for await (const { task, seq } of store.history("*", this.#seq)) {
-      this.#rows.set(task.work.message_id, { seq, view: summaryOf(task), parties: partiesTo(task) });
-      this.#seq = seq;
-    }
-    if (state.first_seq === this.#firstSeq) return;
-    this.#firstSeq = state.first_seq;
-    for (const [id, row] of this.#rows) if (row.seq < state.first_seq) this.#rows.delete(id);
+    const tasks = await this.index.read(rows, (message) => toStoredTask(message).task);
+    return tasks
+      .flatMap((task) => (task && (!party || partiesTo(task).includes(party)) ? [summaryOf(task)] : []))
+      .filter((view) => wanted.every(([field, value]) => view[field] === value));
   }
 }

@@ -13,10 +13,13 @@ const aliasSchema = z.object({ v: z.literal(1), task: z.string() });
 
 export const callerOf = (context: Context, origin: Origin): string => origin.caller ?? context.self.agent_id;
 
+export const findTask = async (context: Context, id: string): Promise<StoredTask | undefined> =>
+  (await context.store.read(id)) ?? followAlias(context, id);
+
 /** Reads a task on a caller's behalf: it must exist and be open to them. */
 export async function openTask(context: Context, id: string, origin: Origin): Promise<StoredTask> {
   const { store, directory, clock } = context;
-  const stored = (await store.read(id)) ?? (await followAlias(context, id));
+  const stored = await findTask(context, id);
   if (!stored) {
     throw new ReachError("NOT_FOUND", `There is no task "${id}". Check the id; finished tasks go after the retention.`);
   }

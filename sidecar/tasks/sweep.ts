@@ -72,9 +72,21 @@ export class Sweep {
     const working = await Promise.all(pools.map((pool) => poolIsWorking(this.#context, pool)));
     const stalled = new Set(pools.filter((_, at) => !working[at]));
 
+    const oldest = await Promise.all(
+      busy.map(({ queue, info }) => {
+        const next = { seq: info.delivered.stream_seq + 1, next_by_subj: subjects.queue(queue.pool, queue.level) };
+        return info.num_pending > 0 ? readMessage(broker, TASK_STREAM, next) : undefined;
+      }),
+    );
+
     const report: BacklogReport = {
       v: 1,
-      queues: busy.map(({ queue, info }) => ({ ...queue, waiting: info.num_pending, running: info.num_ack_pending })),
+      queues: busy.map(({ queue, info }, at) => ({
+        ...queue,
+        waiting: info.num_pending,
+        running: info.num_ack_pending,
+        oldest_at: oldest[at]?.time.getTime(),
+      })),
       stalled: [...stalled],
       storage: { used: account.storage, limit: account.limits.max_storage },
     };

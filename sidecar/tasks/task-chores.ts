@@ -42,8 +42,8 @@ export function handleTaskChores(context: Context, chores: Chores, placement: Pl
     if (!stored || !url || stored.task.generation !== chore.generation || !isFinished(stored.task.state)) return;
     const view = await viewOf(context, stored);
     const body = `{"type":"task.${view.state}","timestamp":"${view.updated_at}","data":${stringifyWithPayloads({ ...view, questions: undefined })}}`;
-    const { trace_id, span_id, sampled } = stored.task.work;
-    const traceparent = formatTraceparent(trace_id, span_id, sampled);
+    const { trace_id, span_id, sampled, recorded = sampled } = stored.task.work;
+    const traceparent = formatTraceparent(trace_id, span_id, recorded);
     await sendWebhook(context, chores, { id: `${chore.id}-${chore.generation}`, url, body, traceparent }, chore);
   });
 }

@@ -104,6 +104,7 @@ export class TaskJob extends Job {
 
   report(outcome: Outcome): void {
     const write = async () => {
+      if (this.work.budgets) await this.context.ledger.settled();
       if (this.#dropped || this.hold === undefined) return;
       if (outcome instanceof ReachError) await this.#write({ type: "fail", error: outcome.toJSON() });
       else await this.#write({ type: "complete" }, await this.#pack(outcome));

@@ -1,0 +1,97 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { StoredMsg } from "@nats-io/jetstream";
+import { patiently, readPages } from "../../broker/stream-reader.js";
+import type { Context } from "../context.js";
+
+/** What is built from a stream, and can be built again. */
+export interface View {
+  take(page: StoredMsg[]): void;
+  /** The messages before this sequence are gone. */
+  trim(firstSeq: number): void;
+  clear(): void;
+}
+
+const LOOK_EVERY = 500;
+/** While the stream grows, the background rests this many times as long as it reads, and leaves the machine to the work. */
+const REST_RATIO = 6;
+/** Growth of fewer messages than this in a second does not count. */
+const QUIET_RATE = 2000;
+
+/** Keeps a view up with a stream. A reader catches it up at full speed; the background only saves the reader time. */
+export class Follower {
+  readonly #context: Context;
+  readonly #stream: string;
+  readonly #subject: string;
+  readonly #view: View;
+  #seq = 0;
+  #created = "";
+  #turn: Promise<unknown> = Promise.resolve();
+  #waiting: Promise<void> | undefined;
+
+  constructor(context: Context, stream: string, subject: string, view: View) {
+    this.#context = context;
+    this.#stream = stream;
+    this.#subject = subject;
+    this.#view = view;
+  }
+
+  /** Resolves once the view holds all that was stored before the call. Readers that wait together share one pass. */
+  catchUp(): Promise<void> {
+    this.#waiting ??= this.#inTurn(async () => {
+      this.#waiting = undefined;
+      await this.#read(await this.#look(), Infinity);
+    });
+    return this.#waiting;
+  }
+
+  async follow(): Promise<void> {
+    const { closed, log } = this.#context;
+    let seen = { seq: Infinity, at: 0 };
+    while (!closed.aborted) {
+      const rest = await this.#inTurn(async () => {
+        const last = await this.#look();
+        const at = performance.now();
+        const busy = ((last - seen.seq) * 1000) / (at - seen.at) > QUIET_RATE;
+        seen = { seq: last, at };
+        await this.#read(last, at + 50);
+        const pause = busy ? (performance.now() - at) * REST_RATIO : 0;
+        return this.#seq < last ? pause : Math.max(pause, LOOK_EVERY);
+      }).catch((error: unknown) => {
+        log.debug({ err: error }, `Could not follow ${this.#stream}`);
+        return LOOK_EVERY;
+      });
+      await sleep(rest, undefined, { signal: closed, ref: false }).catch(() => undefined);
+    }
+  }
+
+  #inTurn<Result>(step: () => Promise<Result>): Promise<Result> {
+    const turn = this.#turn.then(step, step);
+    this.#turn = turn;
+    return turn;
+  }
+
+  /** Returns the stream's last sequence. */
+  async #look(): Promise<number> {
+    const { broker } = this.#context;
+    const { created, state } = await patiently(broker, () => broker.jsm.streams.info(this.#stream));
+    // A stream that does not wait for the disk can come back shorter after a crash.
+    if (created !== this.#created || state.last_seq < this.#seq) {
+      this.#created = created;
+      this.#seq = 0;
+      this.#view.clear();
+    }
+    this.#view.trim(state.first_seq);
+    return state.last_seq;
+  }
+
+  async #read(last: number, deadline: number): Promise<void> {
+    if (this.#seq >= last) return;
+    for await (const page of readPages(this.#context.broker, this.#stream, this.#subject, this.#seq)) {
+      this.#view.take(page);
+      this.#seq = page.at(-1)?.seq ?? this.#seq;
+      if (this.#seq >= last || performance.now() > deadline) return;
+    }
+    // The rest was on other subjects, unless the replica that answered was behind.
+    if (this.#context.settings.replicas === 1) this.#seq = last;
+  }
+}
