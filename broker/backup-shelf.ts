@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Broker } from "./connection.js";
 import { BACKUP_BUCKET } from "./layout.js";
 import { randomId } from "./random-id.js";
+import { readPages } from "./stream-reader.js";
 
 const FILE_NAME = /^reach-backup-(\d{4}-\d\d-\d\d)\.json$/;
 
@@ -26,7 +27,14 @@ export async function openShelf(broker: Broker, folder = process.env.REACH_BACKU
   const store = await new Objm(broker.js).open(BACKUP_BUCKET);
   return {
     place: `the object store ${BACKUP_BUCKET}`,
-    days: async () => daysIn((await store.list()).map(({ name }) => name)),
+    // The client's own list() leaves a consumer behind each time.
+    async days() {
+      const objects: { name: string; deleted?: boolean }[] = [];
+      for await (const page of readPages(broker, `OBJ_${BACKUP_BUCKET}`, `$O.${BACKUP_BUCKET}.M.>`, 0)) {
+        objects.push(...page.map((message) => message.json<(typeof objects)[number]>()));
+      }
+      return daysIn(objects.filter(({ deleted }) => !deleted).map(({ name }) => name));
+    },
     read: async (day) => Buffer.from((await store.getBlob(backupFileName(day))) ?? []).toString(),
     write: (day, text) => store.putBlob({ name: backupFileName(day) }, Buffer.from(text)),
     remove: (day) => store.delete(backupFileName(day)),

@@ -38,7 +38,8 @@ export class Catalog {
   differs({ kind, name, value }: Change): boolean {
     const stored = this.get(kind, name);
     if (!stored || !value) return stored !== value;
-    return canonicalJson(stringifyJson(stored)) !== canonicalJson(stringifyJson(value));
+    const [before, after] = [stringifyJson(stored), stringifyJson(value)];
+    return before !== after && canonicalJson(before) !== canonicalJson(after);
   }
 
   get policy(): Policy | undefined {

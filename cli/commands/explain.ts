@@ -13,7 +13,7 @@ function rowOf({ agent_id, version, version_share: share, factors, score, ruled_
     cell("match"),
     cell("load"),
     cell("success"),
-    factors?.latency.value === 0 ? "unknown" : cell("latency", "ms"),
+    factors?.latency.value === null ? "unknown" : cell("latency", "ms"),
     score?.toFixed(3),
     ruled_out,
   ];

@@ -26,7 +26,12 @@ export const decisionSchema = z.object({
       version: z.string(),
       capability: z.string(),
       rank: z.string(),
-      factors: z.object({ match: factor, load: factor, success: factor, latency: factor }),
+      factors: z.object({
+        match: factor,
+        load: factor,
+        success: factor,
+        latency: factor.extend({ value: z.number().nullable() }),
+      }),
       score: z.number(),
     }),
   ),

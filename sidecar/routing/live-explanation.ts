@@ -29,7 +29,7 @@ export async function explainLive(
     for await (const { candidates } of recentDecisions(sidecar.broker)) {
       for (const { agent_id, capability, factors } of candidates) {
         const { latency, success } = factors;
-        if (latency.value > 0)
+        if (latency.value !== null)
           seen.set(`${agent_id} ${capability}`, { latency: latency.value, success: success.value });
       }
     }

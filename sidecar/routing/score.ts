@@ -45,5 +45,7 @@ export function factorsOf(candidate: Candidate, profile: Profile, load: number, 
     latency: factor(latency, (fastest + LATENCY_FLOOR) / (latency + LATENCY_FLOOR), profile.latency),
   };
   const score = Object.values(factors).reduce((product, each) => product * each.score ** each.weight, 1);
-  return { factors, score: round(score) };
+  // For an agent that was never measured, the score rests on what is usual for the capability.
+  const value = candidate.latency.isMeasured ? factors.latency.value : null;
+  return { factors: { ...factors, latency: { ...factors.latency, value } }, score: round(score) };
 }
