@@ -1,0 +1,63 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import fc from "fast-check";
+import { Client } from "undici";
+import { expect, test, vi } from "vitest";
+import { fromHeaderValue, toHeaderValue } from "../../protocol/http-text.js";
+import { HttpClient } from "../../sidecar/links/http-client.js";
+import { cleanUp } from "../support/cleanup.js";
+import { range } from "../support/mesh.js";
+
+vi.mock("undici", { spy: true });
+
+async function serve(handler) {
+  const server = createServer((request, response) => request.resume().on("end", () => handler(request, response)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const client = new HttpClient(`http://127.0.0.1:${server.address().port}`);
+  cleanUp(() => Promise.all([client.close(), server.close()]));
+  const post = () =>
+    new Promise((resolve) => {
+      const receiver = { head() {}, data() {}, end: () => resolve("answered"), fail: (_, sent) => resolve({ sent }) };
+      client.send({ method: "POST", path: "/", headers: [], body: "{}" }, receiver);
+    });
+  return { server, post };
+}
+
+test("the client has no timeout of its own for a silent agent", async () => {
+  const { post } = await serve((_, response) => response.end());
+  await post();
+  expect(vi.mocked(Client).mock.lastCall[1]).toMatchObject({ headersTimeout: 0, bodyTimeout: 0 });
+});
+
+test("a request that meets a connection which the server has just closed runs exactly once", async () => {
+  for (const ticks of range(4)) {
+    let runs = 0;
+    const { server, post } = await serve((_, response) => response.end(String(++runs)));
+    await post();
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    // The close lands at each moment from before the request is queued to just before it is written.
+    const second = ticks % 2 ? undefined : post();
+    if (ticks < 2) server.closeIdleConnections();
+    else process.nextTick(() => server.closeIdleConnections());
+    expect([await (second ?? post()), runs]).toEqual(["answered", 2]);
+  }
+});
+
+test("a request that the server read before it closed is never sent again", async () => {
+  let runs = 0;
+  const { post } = await serve((request, response) => (++runs === 1 ? response.end() : request.socket.destroy()));
+  await post();
+  expect([await post(), runs]).toEqual([{ sent: true }, 2]);
+});
+
+test("any text survives a header", () => {
+  const text = fc.string({ unit: fc.oneof(fc.constantFrom("%", "%41", " ", "\r\n", "订"), fc.string({ unit: "grapheme", maxLength: 1 })) });
+  fc.assert(
+    fc.property(text, (value) => {
+      expect(toHeaderValue(value)).toMatch(/^(?! )[ -~]*(?<! )$/);
+      expect(fromHeaderValue(toHeaderValue(value))).toBe(value);
+    }),
+    { seed: 7, examples: [["\uFFFD"]] },
+  );
+  expect(fromHeaderValue("100%ff")).not.toBe(fromHeaderValue("100%fe"));
+});
