@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { z } from "zod";
 import { ReachError } from "../protocol/errors.js";
 import { digest, roleOf } from "../protocol/names.js";
+import { MeshFolder } from "./mesh-folder.js";
 import { writePrivateFile } from "./private-file.js";
 
 const entrySchema = z.object({
@@ -25,7 +26,7 @@ export class ApiTokens {
   readonly #dir: string;
 
   constructor(meshDir?: string) {
-    this.#dir = resolve(meshDir || process.env.REACH_DIR || ".agent-reach", "tokens");
+    this.#dir = new MeshFolder(meshDir).path("tokens");
   }
 
   /** `key` names a sidecar across restarts, so that its callers' token stays good. */

@@ -2,7 +2,6 @@ import { isUtf8 } from "node:buffer";
 import { parse, stringify } from "lossless-json";
 import { ReachError } from "./errors.js";
 import { Payload } from "./payload.js";
-import { fromSubject } from "./subjects.js";
 
 /** Any text as a header's value. Printable ASCII stays as it is, apart from `%` and outer spaces. */
 export const toHeaderValue = (text: string): string =>
@@ -13,7 +12,10 @@ export function fromHeaderValue(value: string): string {
   const bytes = Buffer.from(value, "latin1");
   const text = isUtf8(bytes) ? bytes.toString() : value;
   // Escapes that are not UTF-8 were never ours, and decoding them would make different values equal.
-  return text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => (fromSubject(run).includes("\uFFFD") ? run : fromSubject(run)));
+  return text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => {
+    const escaped = Buffer.from(run.replaceAll("%", ""), "hex");
+    return isUtf8(escaped) ? escaped.toString() : run;
+  });
 }
 
 /** The body of a request or a message, as a payload. `what` names it in the error. */

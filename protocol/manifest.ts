@@ -53,9 +53,15 @@ const offerShape = {
   ...deliveryShape,
 };
 
+/** To YAML, a list that is typed with Chinese commas is one long item. */
+const offeredNameSchema = z
+  .string()
+  .refine((name) => !/[，、]/.test(name), "holds a full-width comma. Separate capabilities with , instead")
+  .pipe(exactTagSchema);
+
 const capabilityEntrySchema = z.preprocess(
   (given) => (typeof given === "object" ? given : { name: given }),
-  fields({ name: exactTagSchema, ...offerShape }),
+  fields({ name: offeredNameSchema, ...offerShape }),
 );
 export type Offer = z.output<typeof capabilityEntrySchema>;
 
@@ -70,10 +76,18 @@ const declaredIdSchema = text.refine((id) => {
   return parts.length <= 3 && parts.every((part, at) => isIdPart(part) || (at === 2 && part === "*"));
 }, `must be a name or type:domain:instance, each part ${ID_RULE}, such as writer:content:prod-01`);
 
-const headersSchema = z.record(
-  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a header's name"),
-  z.string().regex(/^[\t -~]*$/, "a header's value must be ASCII text on one line"),
-);
+const OWN_HEADERS =
+  /^(?:content-length|transfer-encoding|connection|keep-alive|upgrade|expect|idempotency-key|traceparent|x-trace-id|reach-.*)$/i;
+
+const headersSchema = z
+  .record(z.string(), z.string().regex(/^[\t -~]*$/, "a header's value must be ASCII text on one line"))
+  .superRefine((headers, context) => {
+    for (const name of Object.keys(headers)) {
+      const refuse = (message: string) => context.addIssue({ code: "custom", path: [name], message });
+      if (OWN_HEADERS.test(name)) refuse("is set by the sidecar. Remove it");
+      else if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) refuse("is not a header's name. Use letters, digits and -");
+    }
+  });
 
 /** What an agent declares, in a file or in code. Defaults are applied by `specOf`, so that two can be merged. */
 export const manifestSchema = fields({

@@ -82,7 +82,13 @@ export class Endpoint {
   #control(message: z.output<typeof controlSchema>, response: ServerResponse): Promise<void> {
     const { action, message_id, delivery_id, reason } = message;
     if (action === "cancel_task") this.#deliveries.cancel(message_id, delivery_id, ReachError.fromInfo(reason));
-    return send(response, 200, stringifyWithPayloads(this.#deliveries.query(message_id, delivery_id)));
+    // With this the sidecar can tell work that never arrived from work that an earlier process had.
+    const uptime_ms = Math.floor(performance.now());
+    return send(
+      response,
+      200,
+      stringifyWithPayloads({ ...this.#deliveries.query(message_id, delivery_id), uptime_ms }),
+    );
   }
 
   #isFromSidecar({ headers }: IncomingMessage): boolean {

@@ -86,7 +86,7 @@ export class Delivery implements Receiver {
     this.#arrived = true;
     if (Number(headers["content-length"]) > MAX_PAYLOAD_BYTES) throw payloadTooLarge(Number(headers["content-length"]));
     if (this.#isResult && headerOf(headers, "content-type")?.toLowerCase().startsWith("text/event-stream")) {
-      this.attempt.acknowledge();
+      if (this.#target.control) this.attempt.acknowledge();
       this.#stream = readStream(this.attempt, (outcome) => this.finish(outcome));
     }
   }

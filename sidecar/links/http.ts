@@ -20,7 +20,6 @@ export interface HttpLinkOptions {
 
 /** Reaches an agent that is a web server. */
 export class HttpLink implements Link {
-  readonly query?: (messageId: string) => Promise<AgentReport>;
   readonly #reportsUrl: string;
   readonly #clients = new Map<string, HttpClient>();
   readonly #targets = new Map<string, Target>();
@@ -47,7 +46,6 @@ export class HttpLink implements Link {
       this.#targets.set(offer.name, { endpoint: endpointAt(address), envelope, control, patience });
     }
     if (manifest.health_url) this.#health = endpointAt(manifest.health_url);
-    if (manifest.control) this.query = (messageId) => this.#query(messageId);
   }
 
   run(attempt: Attempt): Promise<Payload> {
@@ -85,15 +83,11 @@ export class HttpLink implements Link {
     await Promise.all([...this.#clients.values()].map((client) => client.close()));
   }
 
-  async #query(messageId: string): Promise<AgentReport> {
-    const targets = [...this.#targets.values()];
-    let everyoneAnswered = targets.length > 0 && targets.every(({ control }) => control);
-    for (const endpoint of new Set(targets.filter(({ control }) => control).map((target) => target.endpoint))) {
-      const answer = readQueryAnswer(await endpoint.ask({ action: "query_task", message_id: messageId }));
-      if (typeof answer === "string") everyoneAnswered = false;
-      else if (answer.status !== "unknown") return answer;
-    }
-    if (everyoneAnswered) return { status: "unknown" };
-    throw new ReachError("OUTCOME_UNKNOWN", `The agent cannot say what became of ${messageId}.`);
+  /** An agent without `control` acknowledges only by answering 202, which makes it one that can be asked. */
+  async query(messageId: string, work: { capability: string; acknowledged: boolean }): Promise<AgentReport> {
+    const target = this.#targets.get(work.capability);
+    if (!target || !(target.control || work.acknowledged)) return { status: "unknown" };
+    const answer = readQueryAnswer(await target.endpoint.ask({ action: "query_task", message_id: messageId }));
+    return typeof answer === "string" ? { status: "unknown" } : answer;
   }
 }

@@ -59,6 +59,6 @@ export interface Link {
   /** Whether the agent is there. Left out by a link that cannot be down. */
   probe?(): Promise<boolean>;
   /** Asks about work that an earlier run of this sidecar delivered. Left out if the agent cannot say. */
-  query?(messageId: string): Promise<AgentReport>;
+  query?(messageId: string, work: { capability: string; acknowledged: boolean }): Promise<AgentReport>;
   close?(): Promise<void>;
 }

@@ -80,11 +80,16 @@ async function askAgent({ broker, address }: Context, owner: Member, id: string)
 }
 
 /** Passes such questions on to this sidecar's agent, if it can answer them. */
-export function answerQueries({ broker, blobs, self }: Context, link: Link): void {
+export function answerQueries({ broker, blobs, self, store }: Context, link: Link): void {
   if (!link.query) return;
   broker.listen(subjects.query(principalOf(self.agent_id), ANY_ADDRESS), async (message) => {
     const id = message.string();
-    const said = await link.query?.(id).catch(() => undefined);
+    const task = (await store.read(id))?.task;
+    const work = task && {
+      capability: task.offer ?? task.work.capability,
+      acknowledged: task.state === "ack_received",
+    };
+    const said = work && (await link.query?.(id, work).catch(() => undefined));
     const report: Report = { v: 1, status: said?.status ?? "unknown" };
     if (said?.status === "completed") report.result = await blobs.pack(said.result, id, blobs.inlineLimit / 2);
     if (said?.status === "failed") report.error = said.error.toJSON();

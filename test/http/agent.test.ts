@@ -67,7 +67,9 @@ describe("the request", () => {
     const task = await gateway.get(`/v1/tasks/${id}?wait=30s&input=true`);
     expect(task.text).toContain(`"result":${payload}`);
     expect(task.text).toContain(`"input":${payload}`);
-    expect(agent.received.map(({ request, text }) => [request.url, text])).toEqual(range(2).map(() => ["/ocr", payload]));
+    expect(agent.received.map(({ request, text }) => [request.url, text])).toEqual(
+      range(2).map(() => ["/ocr", payload]),
+    );
   });
 
   test("an idempotency key is any text, however it is sent", async () => {
@@ -87,7 +89,8 @@ describe("the request", () => {
   });
 
   test("/v1/requests runs once for each request_id, and keeps its numbers", async () => {
-    const body = '{"request_id":"req-1","intent":"order","priority":"high","params":{"n":18446744073709551615,"x":2.0}}';
+    const body =
+      '{"request_id":"req-1","intent":"order","priority":"high","params":{"n":18446744073709551615,"x":2.0}}';
     const [first, again] = [await gateway.post("/v1/requests", body), await gateway.post("/v1/requests", body)];
     expect(again.body).toMatchObject({ id: first.body.id, trace_id: first.body.trace_id, duplicate: true });
     expect(await gateway.finished(first.body.id)).toMatchObject({ state: "completed", priority: 8 });
@@ -241,7 +244,12 @@ describe("streams and reports", () => {
       if (events.push([event, data]) === 2) seen.open();
     }
     const meta = expect.objectContaining({ agent: sidecar.id, usage: { tokens: 5 } });
-    expect(events).toEqual([["chunk", "你好"], ["chunk", { a: 1 }], ["meta", meta], ["result", "done"]]);
+    expect(events).toEqual([
+      ["chunk", "你好"],
+      ["chunk", { a: 1 }],
+      ["meta", meta],
+      ["result", "done"],
+    ]);
   });
 
   test("a new attempt is marked, not appended", async () => {
@@ -255,20 +263,27 @@ describe("streams and reports", () => {
     const marks = (events) => events.filter(({ event }) => /chunk|attempt/.test(event)).map(({ data }) => data);
     expect([marks(task), marks(call)]).toEqual(range(2).map(() => [1, { attempt: 2 }, 2]));
     const after = { "last-event-id": task.find(({ event }) => event === "chunk").id };
-    expect(marks(await allEvents(gateway.send("GET", `/v1/tasks/${id}/events`, undefined, after)))).toEqual([{ attempt: 2 }, 2]);
+    expect(marks(await allEvents(gateway.send("GET", `/v1/tasks/${id}/events`, undefined, after)))).toEqual([
+      { attempt: 2 },
+      2,
+    ]);
   });
 
   test("a stream that breaks is no success", async () => {
     agent.work = ({ response }) => void streaming(response).write("data: 1\n\n", () => response.destroy());
     const events = await allEvents(gateway.send("POST", "/v1/call/order", "", SSE));
     expect(events.at(-1)).toMatchObject({ event: "error", data: { code: "OUTCOME_UNKNOWN" } });
-    agent.work = ({ request }) => void request.socket.end("HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: 1\n\n");
+    agent.work = ({ request }) =>
+      void request.socket.end("HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: 1\n\n");
     expect((await gateway.post("/v1/call/order")).body.code).toBe("OUTCOME_UNKNOWN");
   });
 
   test("1,000 chunks, dropped at 300 and resumed through another sidecar, have no gap", async () => {
     const dropped = gate();
-    const chunks = (from, to) => range(to - from).map((at) => `data: ${from + at}\n\n`).join("");
+    const chunks = (from, to) =>
+      range(to - from)
+        .map((at) => `data: ${from + at}\n\n`)
+        .join("");
     agent.work = async ({ response }) => {
       streaming(response).write(chunks(0, 500));
       await dropped.opened;
@@ -296,7 +311,9 @@ describe("streams and reports", () => {
     const { id, envelope } = await accepted("order");
     const asking = report(envelope, "ask?id=ok", { text: "可以吗?" });
     await until(async () => (await gateway.get(`/v1/tasks/${id}`)).body.state === "input_required");
-    expect((await gateway.get(`/v1/tasks/${id}`)).body.questions).toEqual([{ id: "ok", question: { text: "可以吗?" } }]);
+    expect((await gateway.get(`/v1/tasks/${id}`)).body.questions).toEqual([
+      { id: "ok", question: { text: "可以吗?" } },
+    ]);
     await gateway.post(`/v1/tasks/${id}/answer?question=ok`, '"可以"');
     expect(await (await asking).json()).toBe("可以");
     expect((await report(envelope, "usage", { tokens: -1 })).status).toBe(400);
@@ -333,10 +350,18 @@ describe("streams and reports", () => {
 describe("an agent's token", () => {
   test("nests work in what it holds, which inherits trace, priority and tenant", async () => {
     agent.work = async ({ body }) =>
-      body.capability === "order" ? (await sidecar.post("/v1/call/lookup", 1, { "reach-parent": body.message_id })).body : body;
+      body.capability === "order"
+        ? (await sidecar.post("/v1/call/lookup", 1, { "reach-parent": body.message_id })).body
+        : body;
     const { body: nested } = await gateway.post("/v1/call/order?priority=9&tenant=acme");
     const { trace_id, message_id } = agent.received[0].body;
-    expect(nested).toMatchObject({ trace_id, parent_id: message_id, priority: 9, tenant: "acme", source_agent: sidecar.id });
+    expect(nested).toMatchObject({
+      trace_id,
+      parent_id: message_id,
+      priority: 9,
+      tenant: "acme",
+      source_agent: sidecar.id,
+    });
   });
 
   test("does not open another's parent, tenant, task or sidecar", async () => {

@@ -51,7 +51,9 @@ test("a request that the server read before it closed is never sent again", asyn
 });
 
 test("any text survives a header", () => {
-  const text = fc.string({ unit: fc.oneof(fc.constantFrom("%", "%41", " ", "\r\n", "订"), fc.string({ unit: "grapheme", maxLength: 1 })) });
+  const text = fc.string({
+    unit: fc.oneof(fc.constantFrom("%", "%41", " ", "\r\n", "订"), fc.string({ unit: "grapheme", maxLength: 1 })),
+  });
   fc.assert(
     fc.property(text, (value) => {
       expect(toHeaderValue(value)).toMatch(/^(?! )[ -~]*(?<! )$/);

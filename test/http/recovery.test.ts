@@ -1,4 +1,5 @@
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { checkAddresses } from "../../sidecar/api/http/routes/agents.js";
 import { gate, range, testMesh } from "../support/mesh.js";
 import { freePort, until } from "../support/until.js";
 import { embedSidecar, reply, report, spawnSidecar, webAgent } from "./support.js";
@@ -61,7 +62,12 @@ describe("an agent that takes control messages", () => {
 test("work waits for an agent that is down, spending no attempt, and probes never POST", async () => {
   const port = await freePort();
   const endpoint = `http://127.0.0.1:${port}`;
-  const sidecar = await embedSidecar(broker, { agent_id: "late", endpoint, health_url: `${endpoint}/health`, capabilities: ["late"] });
+  const sidecar = await embedSidecar(broker, {
+    agent_id: "late",
+    endpoint,
+    health_url: `${endpoint}/health`,
+    capabilities: ["late"],
+  });
   expect([(await sidecar.get("/healthz")).status, (await sidecar.get("/readyz")).status]).toEqual([200, 503]);
   const id = await gateway.submit("late");
   const agent = await webAgent(port);
@@ -85,14 +91,22 @@ test.each([
   ["that answered 202", false],
 ])("a sidecar is killed while an agent %s finishes, and its successor recovers the result", async (_, control) => {
   const agent = await webAgent();
-  const manifest = { agent_id: `render:farm:${control}`, endpoint: agent.url, control, capabilities: [`render-${control}`] };
+  const manifest = {
+    agent_id: `render:farm:${control}`,
+    endpoint: agent.url,
+    control,
+    capabilities: [`render-${control}`],
+  };
   const first = await spawnSidecar(broker, manifest);
   agent.work = ({ response }) => (control ? undefined : reply(response, 202));
   const id = await gateway.submit(`render-${control}`);
-  await until(async () => agent.received[0] && (control || (await gateway.get(`/v1/tasks/${id}`)).body.state === "ack_received"));
+  await until(
+    async () => agent.received[0] && (control || (await gateway.get(`/v1/tasks/${id}`)).body.state === "ack_received"),
+  );
   first.kill("SIGKILL");
   await first.exited;
-  agent.control = ({ body }) => (body.message_id === id ? { status: "completed", result: "film" } : { status: "unknown" });
+  agent.control = ({ body }) =>
+    body.message_id === id ? { status: "completed", result: "film" } : { status: "unknown" };
   const second = await embedSidecar(broker, manifest);
   expect(await gateway.finished(id)).toMatchObject({ state: "completed", result: "film", attempt: 1 });
   expect([agent.received.length, second.token]).toEqual([1, first.token]);
@@ -141,14 +155,18 @@ test("an SDK attaches its own capabilities, but only as this agent and on its ow
   const sidecar = await embedSidecar(broker, { agent_id: "writer:content:one", capacity: 3 });
   const declared = { endpoint: agent.url, capacity: 50, capabilities: ["draft"] };
   expect((await sidecar.put("/v1/agent", { ...declared, agent_id: "boss:content:one" })).status).toBe(403);
-  // Refused before anything is sent to it.
-  expect((await sidecar.put("/v1/agent", { ...declared, capabilities: [], health_url: "http://agent.invalid/" })).status).toBe(403);
-  expect((await sidecar.put("/v1/agent", { ...declared, capabilities: [{ name: "x", constraints: ["a<"] }] })).status).toBe(400);
+  const elsewhere = { agent_id: "writer", endpoint: "http://192.0.2.1/" };
+  expect(() => checkAddresses(elsewhere, "192.0.2.2")).toThrow(/neither loopback nor your address/);
+  expect(() => checkAddresses(elsewhere, "::ffff:192.0.2.1")).not.toThrow();
+  expect(
+    (await sidecar.put("/v1/agent", { ...declared, capabilities: [{ name: "x", constraints: ["a<"] }] })).status,
+  ).toBe(400);
   expect((await gateway.put("/v1/agent", declared)).body.code).toBe("CONFLICT");
 
   expect((await sidecar.put("/v1/agent", declared)).body).toEqual({ agent_id: "writer:content:one" });
   expect((await gateway.post("/v1/call/draft", 1)).body).toBe(1);
-  const card = async () => (await sidecar.get("/v1/agents")).body.agents.find((one) => one.agent_id === "writer:content:one");
+  const card = async () =>
+    (await sidecar.get("/v1/agents")).body.agents.find((one) => one.agent_id === "writer:content:one");
   const before = await until(card);
   await sidecar.put("/v1/agent", declared);
   expect(await card()).toMatchObject({ incarnation: before.incarnation, capacity: 3 });

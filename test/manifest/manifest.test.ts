@@ -62,7 +62,10 @@ describe("a manifest", () => {
     ["agent_id: a\ncapacty: 3", /:2:1: .*Did you mean "capacity"/],
     ["agentId: a", /Did you mean "agent_id"/],
     ["agent_id: a\ncapabilities:\n  - { name: x, timeout: 30 }", /:3:16: capabilities\[0\].timeout: .*30s/],
-    ['agent_id: a\ncapabilities:\n  - name: x\n    constraints: ["a=1", "b<"]', /:4:26: capabilities\[0\].constraints\[1\]/],
+    [
+      'agent_id: a\ncapabilities:\n  - name: x\n    constraints: ["a=1", "b<"]',
+      /:4:26: capabilities\[0\].constraints\[1\]/,
+    ],
     ["agent_id: a\ncapabilities: [{ name: x, input_schema: { type: text } }]", /input_schema/],
     ["agent_id: a\ncapabilities: [x, X]", /:2:19: .*offered twice/],
     ["agent_id: a\ncapabilities: [意图识别，工单创建]", /:2:16: .*full-width comma/],
@@ -86,7 +89,10 @@ describe("a manifest", () => {
     const check = (text) => runCli(["sidecar", writeManifest(text), "--check"]);
     const [good, bad] = await Promise.all([check(FULL), check("agent_id: a\nwieght: 1")]);
     expect([good.code, JSON.parse(good.stdout).version]).toEqual([0, "1.10"]);
-    expect([bad.code, bad.stderr]).toEqual([1, expect.stringMatching(/^INVALID_INPUT: .*agent.yaml:2:1: .*"weight"\?\n$/)]);
+    expect([bad.code, bad.stderr]).toEqual([
+      1,
+      expect.stringMatching(/^INVALID_INPUT: .*agent.yaml:2:1: .*"weight"\?\n$/),
+    ]);
   });
 });
 
@@ -95,7 +101,10 @@ describe("a document", () => {
     const huge = fc.bigInt({ min: 2n ** 53n, max: 2n ** 64n });
     const leaves = fc.oneof(huge, fc.integer(), fc.string({ unit: "grapheme" }), fc.boolean(), fc.constant(null));
     const value = fc.array(fc.dictionary(fc.stringMatching(/^[a-z0-9 ]{1,6}$/), leaves, { noNullPrototype: true }));
-    fc.assert(fc.property(value, (given) => void expect(parse(stringifyJson(given, 2))).toEqual(given)), { seed: 3 });
+    fc.assert(
+      fc.property(value, (given) => void expect(parse(stringifyJson(given, 2))).toEqual(given)),
+      { seed: 3 },
+    );
   });
 
   test("expands anchors, but not without bound", () => {

@@ -17,7 +17,12 @@ const runs = [];
 
 async function stockClient(credsFile) {
   const authenticator = credsAuthenticator(readFileSync(credsFile));
-  const nc = await connect({ servers: mesh.broker.url, authenticator, reconnectTimeWait: 50, maxReconnectAttempts: -1 });
+  const nc = await connect({
+    servers: mesh.broker.url,
+    authenticator,
+    reconnectTimeWait: 50,
+    maxReconnectAttempts: -1,
+  });
   cleanUp(() => nc.close());
   const request = (subject, body = "", fields = {}, timeout = 30_000) => {
     const all = headers();
@@ -101,8 +106,13 @@ test("a publish with no reply is a task too", async () => {
 test("two receipts with one key lead to one task", async () => {
   const key = { "Reach-Idempotency-Key": "订单-1" };
   const first = await client.result(await client.submit("text.echo", '"keyed"', key));
-  expect(await client.result(await client.submit("text.echo", '"keyed"', key))).toMatchObject({ id: first.id, result: "keyed" });
-  expect((await client.result(await client.submit("text.echo", '"other"', key))).error.code).toBe("IDEMPOTENCY_CONFLICT");
+  expect(await client.result(await client.submit("text.echo", '"keyed"', key))).toMatchObject({
+    id: first.id,
+    result: "keyed",
+  });
+  expect((await client.result(await client.submit("text.echo", '"other"', key))).error.code).toBe(
+    "IDEMPOTENCY_CONFLICT",
+  );
   expect(runs.filter((input) => input === "keyed")).toHaveLength(1);
 });
 
@@ -144,6 +154,9 @@ test("receipts outlive the broker, and an agent's sidecar takes submissions with
   await spawnSidecar(mesh.broker, { agent_id: "bystander" });
   await until(() => runs.includes("meanwhile"));
   await spawnSidecar(mesh.broker);
-  expect([(await client.result(earlier)).result, (await client.result(waiting)).result]).toEqual(["earlier", "meanwhile"]);
+  expect([(await client.result(earlier)).result, (await client.result(waiting)).result]).toEqual([
+    "earlier",
+    "meanwhile",
+  ]);
   expect(runs.filter((input) => input === "earlier")).toHaveLength(1);
 });

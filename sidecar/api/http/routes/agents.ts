@@ -65,7 +65,7 @@ export const agentRoutes: RouteModule = (app, api) => {
 };
 
 /** An agent may not turn its sidecar on a third party. */
-function checkAddresses(declared: Manifest, from: string): void {
+export function checkAddresses(declared: Manifest, from: string): void {
   for (const url of [
     declared.endpoint,
     declared.health_url,
