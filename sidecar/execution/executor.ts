@@ -24,7 +24,7 @@ export interface TaskSource {
   wake(): void;
 }
 
-export interface Runner {
+export interface Runner extends Pick<Link, "resumes"> {
   run(job: Job): ReturnType<Link["run"]>;
 }
 

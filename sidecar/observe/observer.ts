@@ -41,6 +41,7 @@ export class Observer {
   around(link: Link): Runner {
     const run = (job: Job) => link.run(job);
     return {
+      resumes: link.resumes,
       run: (job) => {
         this.meter.wake();
         if (!job.durable && job.work.sampled) this.calls.changed(job);
