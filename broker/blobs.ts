@@ -1,12 +1,10 @@
 import type { ObjectStore } from "@nats-io/obj";
 import { ReachError } from "../protocol/errors.js";
-import { Payload } from "../protocol/payload.js";
+import { isBlob, Payload } from "../protocol/payload.js";
 import type { Broker } from "./connection.js";
 import { BLOB_BUCKET } from "./layout.js";
 import { randomId } from "./random-id.js";
 import { patiently } from "./stream-reader.js";
-
-export const isBlob = (packed: string): boolean => packed[0] === "@";
 
 /** Packs a payload into one line of a frame or record: the payload itself or, if it is large, `@<object name>`. */
 export class Blobs {

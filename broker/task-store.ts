@@ -35,7 +35,9 @@ export const toStoredTask = (message: StoredMsg): StoredTask => ({
 
 const queueOf = ({ pool = "", work }: Task): string => subjects.queue(pool, levelOf(work.priority, isNested(work)));
 
-const carriesInput = (task: Task): boolean => ["submit", "retry", "carry"].includes(task.event);
+/** A run always points back to its first record, which keeps the cleaner from its log and its steps. */
+const carriesInput = ({ event, kind }: Task): boolean =>
+  event === "submit" || (kind !== "run" && (event === "retry" || event === "carry"));
 
 /** Task records. Every change is a compare-and-set append, so a former owner's late write fails. */
 export class TaskStore {
@@ -89,7 +91,7 @@ export class TaskStore {
         body: encodeRecord(json, copy !== undefined && copy.length <= MAX_ENTRY_INPUT ? copy : undefined),
       });
     }
-    for (const planned of choresFor(previous?.task, task)) writes.push(choreWrite(planned));
+    for (const planned of choresFor(previous?.task, task, body)) writes.push(choreWrite(planned));
     return writes;
   }
 

@@ -59,6 +59,9 @@ export const frameSchema = z.discriminatedUnion("type", [
   }),
   /** To a task's owner: read the record again. */
   z.object({ v, type: z.literal("task_changed"), id: z.string() }),
+  /** To the sidecar that has a run in memory. The payload is the chore. */
+  z.object({ v, type: z.literal("advance"), n, relays: z.number() }),
+  z.object({ v, type: z.literal("advanced"), n, done: z.boolean() }),
 ]);
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;

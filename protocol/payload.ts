@@ -6,6 +6,9 @@ export const MAX_NESTING = 128;
 
 const UNPARSED = Symbol("unparsed");
 
+/** Whether a packed payload is the name of an object, not the payload itself. */
+export const isBlob = (packed: string): boolean => packed[0] === "@";
+
 export function payloadTooLarge(bytes?: number): ReachError {
   return new ReachError(
     "PAYLOAD_TOO_LARGE",

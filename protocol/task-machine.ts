@@ -4,11 +4,11 @@ import type { ErrorInfo } from "./errors.js";
 import { DEFAULT_TTL } from "./options.js";
 import { explainFinal, mayRepeat, type RetryTerms, refusalDelay, retryDelay, spendsNoAttempt } from "./retry.js";
 import type { Member } from "./subjects.js";
-import { isFinished, isNested, isRunning, type Question, type Task } from "./task.js";
+import { isFinished, isNested, isRunning, outcomeOf, type Question, type Task } from "./task.js";
 import { addUsage, type Usage } from "./usage.js";
 
 /** People take longer than queues do. */
-const DEFAULT_ANSWER_WAIT = 7 * 86_400_000;
+export const DEFAULT_ANSWER_WAIT = 7 * 86_400_000;
 
 interface Claim {
   type: "claim";
@@ -36,6 +36,7 @@ export type TaskChange =
   | { type: "refuse"; generation: number; error: ErrorInfo }
   | { type: "answer"; questionId: string; answer: string; pool: string }
   | { type: "cancel"; reason: string }
+  | ({ type: "advance" } & Pick<Task, "state" | "error" | "questions" | "usage">)
   | { type: "expire" }
   | { type: "retry" }
   | { type: "share"; caller: string }
@@ -68,6 +69,15 @@ export function newTask(
   };
 }
 
+/** A run's first record. A run has no queue, owner or expiry of its own: its log decides what becomes of it. */
+export const newRunTask = (draft: Pick<Task, "work" | "terms">, now: number): Task => ({
+  ...newTask(draft, { delay: 0 }, now),
+  kind: "run",
+  state: "ack_received",
+  due_at: undefined,
+  attempt: 1,
+});
+
 /** The task after a change, or undefined if the change no longer applies. Store the result before acting on it. */
 export function step(task: Task, change: TaskChange, now: number): Task | undefined {
   const fields = changedFields(task, change, now);
@@ -97,6 +107,8 @@ function changedFields(task: Task, change: TaskChange, now: number): Fields {
       return awaitsRouting(task, change.generation) ? ended("failed", change.error) : undefined;
     case "answer":
       return answer(task, change, now);
+    case "advance":
+      return { state: change.state, error: change.error, questions: change.questions, usage: change.usage };
     case "cancel":
       return ended("cancelled", { code: "CANCELLED", detail: change.reason, retryable: false });
     case "expire":
@@ -109,7 +121,7 @@ function changedFields(task: Task, change: TaskChange, now: number): Fields {
 }
 
 export const isOverdue = (task: Task, now: number): boolean =>
-  !isFinished(task.state) && !isRunning(task.state) && now >= task.expires_at;
+  !isFinished(task.state) && !isRunning(task.state) && task.kind !== "run" && now >= task.expires_at;
 
 export const ttlOf = (task: Pick<Task, "terms">): number => task.terms?.ttl ?? DEFAULT_TTL;
 
@@ -179,6 +191,7 @@ function answer(task: Task, change: Extract<TaskChange, { type: "answer" }>, now
     one.id === change.questionId ? { ...one, answer: change.answer } : one,
   );
   if (open.length > 1) return { questions };
+  if (task.kind === "run") return { state: "ack_received", questions };
   const reason = "answered, so back to the agent that asked";
   return { ...requeued(task, "routing"), questions, pool: change.pool, reason, expires_at: now + ttlOf(task) };
 }
@@ -216,10 +229,15 @@ function fail(task: Task, error: ErrorInfo, lost: boolean, now: number): Fields 
 
 function reopen(task: Task, now: number): Fields {
   if (!isFinished(task.state) || task.state === "completed") return undefined;
+  // Someone chose to run it, so a cancelled parent no longer stops it.
+  const work = { ...task.work, ancestors: undefined };
+  if (task.kind === "run") {
+    const cleared = { error: undefined, questions: undefined, usage: undefined };
+    return { ...requeued(task, "ack_received"), ...cleared, work, attempt: task.attempt + 1 };
+  }
   return {
     ...requeued(task, "pending"),
-    // Someone chose to run it, so a cancelled parent no longer stops it.
-    work: { ...task.work, ancestors: undefined },
+    work,
     due_at: now,
     expires_at: now + ttlOf(task),
     questions: answeredOnly(task),
@@ -250,14 +268,17 @@ function expiry(task: Task): ErrorInfo {
 }
 
 /** The chores that must be committed together with a record. */
-export function choresFor(previous: Task | undefined, task: Task): PlannedChore[] {
+export function choresFor(previous: Task | undefined, task: Task, body?: string): PlannedChore[] {
   const id = task.work.message_id;
   const chores: PlannedChore[] = [];
+  if (task.kind === "run" && ["cancel", "answer", "retry"].includes(task.event)) {
+    chores.push({ chore: { v: 1, kind: "advance", run: id } });
+  }
   if (isFinished(task.state)) {
     if (previous && isFinished(previous.state)) return chores;
-    if (task.on_end) chores.push({ chore: task.on_end });
+    if (task.on_end) chores.push({ chore: { ...task.on_end, outcome: outcomeOf(task, body) } });
     if (task.terms?.callback) chores.push({ chore: { v: 1, kind: "callback", id, generation: task.generation } });
-  } else if (previous?.generation !== task.generation && !isRunning(task.state)) {
+  } else if (task.kind !== "run" && previous?.generation !== task.generation && !isRunning(task.state)) {
     // A timer for every task would double the writes, so the default ttl is left to the sweep.
     if (task.state === "routing" && task.terms?.ttl === undefined) return chores;
     const at = Math.min(task.due_at ?? Infinity, task.expires_at);

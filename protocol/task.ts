@@ -112,6 +112,37 @@ export const taskSchema = z.object({
 });
 export type Task = z.output<typeof taskSchema>;
 
+/** How a task ended. Its `on_end` chore carries this, so that whoever does the chore need not read the record. */
+export const outcomeSchema = z.object({
+  state: z.enum(TASK_STATES),
+  /** Packed. Absent if it is large. */
+  result: z.string().optional(),
+  error: errorInfoSchema.optional(),
+  usage: usageSchema.optional(),
+  capability: z.string(),
+  pool: z.string().optional(),
+  agent: z.string().optional(),
+  run_ms: z.number().optional(),
+});
+export type Outcome = z.output<typeof outcomeSchema>;
+
+export const MAX_CARRIED_RESULT = 16 * 1024;
+
+export function outcomeOf(task: Task, body: string | undefined): Outcome {
+  const { state, error, usage, pool, started_at } = task;
+  const ran = started_at !== undefined && (state === "completed" || error?.retryable);
+  return {
+    state,
+    result: state === "completed" && body !== undefined && body.length <= MAX_CARRIED_RESULT ? body : undefined,
+    error,
+    usage,
+    capability: task.offer ?? task.work.capability,
+    pool,
+    agent: task.owner?.agent_id,
+    run_ms: ran ? task.updated_at - started_at : undefined,
+  };
+}
+
 /** A record is the task's JSON, then packed payloads a line each: the input, the result, or chunks. */
 export const encodeRecord = (json: string, body: string | undefined): string =>
   body === undefined ? json : `${json}\n${body}`;

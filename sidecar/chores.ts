@@ -24,6 +24,10 @@ export class Chores {
     this.#context = context;
   }
 
+  get taking(): boolean {
+    return this.#messages !== undefined && !this.#stopping;
+  }
+
   /** A handler that throws gets the chore again after a lease. `storedAt` is on the broker's clock. */
   handle<T>(kind: string, schema: z.ZodType<T>, handler: (chore: T, storedAt: number) => Promise<void>): void {
     this.#handlers.set(kind, (chore, storedAt) => handler(schema.parse(chore), storedAt));

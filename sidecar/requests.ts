@@ -47,6 +47,8 @@ export interface QuestionView {
 /** A task as users see it. Times are ISO 8601. */
 export interface TaskView {
   id: string;
+  /** Set for a workflow's run. */
+  kind?: "run";
   state: TaskState;
   capability: string;
   priority: number;

@@ -32,6 +32,7 @@ import { TaskServices } from "./tasks/services.js";
 import { Tasks } from "./tasks/tasks.js";
 import { waitUntil } from "./wait-until.js";
 import { WorkFactory } from "./work.js";
+import { Runs } from "./workflows/runs.js";
 
 export interface SidecarOptions {
   location?: MeshLocation;
@@ -60,6 +61,7 @@ export class Sidecar {
   readonly directory: Directory;
   readonly router: Router;
   readonly tasks: Tasks;
+  readonly runs: Runs;
   readonly context: Context;
 
   readonly #closed = new AbortController();
@@ -100,7 +102,13 @@ export class Sidecar {
     this.#caller = new Caller(this.context, this.#factory);
     this.#chores = new Chores(this.context);
     this.#services = new TaskServices(this.context, this.#chores);
-    this.tasks = new Tasks(this.context, this.#factory, this.#services.submissions, this.#services.watch);
+    this.runs = new Runs({
+      context: this.context,
+      chores: this.#chores,
+      factory: this.#factory,
+      services: this.#services,
+    });
+    this.tasks = new Tasks(this.context, this.#factory, this.#services.submissions, this.#services.watch, this.runs);
     this.#clockTimer = setInterval(() => clock.sync().catch(() => undefined), CLOCK_SYNC_EVERY);
   }
 

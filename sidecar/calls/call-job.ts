@@ -1,8 +1,7 @@
-import { isBlob } from "../../broker/blobs.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { encodeFrame, type Frame, type FrameOf } from "../../protocol/frames.js";
-import { Payload } from "../../protocol/payload.js";
+import { isBlob, Payload } from "../../protocol/payload.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import type { Executor } from "../execution/executor.js";

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isBlob } from "../../broker/blobs.js";
 import type { Card } from "../../protocol/card.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
-import { Payload } from "../../protocol/payload.js";
+import { isBlob, Payload } from "../../protocol/payload.js";
 import { explainFinal, retryDelay, spendsNoAttempt } from "../../protocol/retry.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";

@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isBlob } from "../../broker/blobs.js";
 import type { Entry } from "../../broker/queues.js";
 import type { StoredTask } from "../../broker/task-store.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
-import { Payload } from "../../protocol/payload.js";
+import { isBlob, Payload } from "../../protocol/payload.js";
 import { isFinished, MAX_INLINE_ANSWER, MAX_QUESTIONS, type Task } from "../../protocol/task.js";
 import { isOverdue, type OwnerChange, type TaskChange } from "../../protocol/task-machine.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";

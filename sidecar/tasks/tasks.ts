@@ -6,10 +6,13 @@ import { normalizeTag } from "../../protocol/names.js";
 import type { WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import { MAX_INLINE_ANSWER } from "../../protocol/task.js";
+import { isBreakpoint, readVerdict } from "../../protocol/workflow/approval.js";
 import type { Context } from "../context.js";
 import type { CallResult, Origin, Receipt, TaskEvent, TaskView } from "../requests.js";
 import { parentOf, type WorkFactory } from "../work.js";
+import type { Runs } from "../workflows/runs.js";
 import { Listing, type TaskFilter } from "./listing.js";
+import { submitNested } from "./nested.js";
 import { loadInput } from "./placement.js";
 import { TaskReader } from "./reader.js";
 import { callerOf, openTask, saveAlias } from "./records.js";
@@ -24,8 +27,10 @@ export class Tasks {
   readonly #factory: WorkFactory;
   readonly #submissions: Submissions;
   readonly #reader: TaskReader;
+  readonly #runs: Runs;
 
-  constructor(context: Context, factory: WorkFactory, submissions: Submissions, watch: Watch) {
+  constructor(context: Context, factory: WorkFactory, submissions: Submissions, watch: Watch, runs: Runs) {
+    this.#runs = runs;
     this.#context = context;
     this.#factory = factory;
     this.#submissions = submissions;
@@ -42,18 +47,9 @@ export class Tasks {
     id?: string,
   ): Promise<Receipt> {
     const work = this.#factory.create(capability, options, origin);
-    const parent = parentOf(origin);
-    if (!parent) return this.#submissions.submit(work, input, options, id);
-    if (parent.abortReason) throw new ReachError(parent.abortReason.code, parent.abortReason.message);
-    await this.#factory.admitNested(work);
-    const receipt = await this.#submissions.submit(work, input, options, id);
-    parent.onAbort(({ code }) => {
-      if (code !== "CANCELLED") return;
-      this.#cancelChild(receipt.id, parent.messageId).catch((error: unknown) =>
-        parent.log.warn({ err: error }, "Could not cancel a child task"),
-      );
-    });
-    return receipt;
+    return submitNested(this.#context, this.#factory, work, origin, () =>
+      this.#submissions.submit(work, input, options, id),
+    );
   }
 
   /** Stores a submission that turned out invalid as a failed task. */
@@ -107,7 +103,10 @@ export class Tasks {
   async cancel(id: string, origin: Origin = {}): Promise<TaskView> {
     const stored = await openTask(this.#context, id, origin);
     const reason = `Cancelled by ${callerOf(this.#context, origin)}.`;
-    return viewOf(this.#context, (await this.#context.store.apply(stored, { type: "cancel", reason })).stored);
+    const { stored: latest, applied } = await this.#context.store.apply(stored, { type: "cancel", reason });
+    // No queued step may start once the caller has been told that its run is cancelled.
+    if (applied && latest.task.kind === "run") await this.#runs.settle(latest.task.work.message_id);
+    return viewOf(this.#context, latest);
   }
 
   /** Runs a failed, cancelled or expired task again, under the same id and key. */
@@ -130,6 +129,7 @@ export class Tasks {
     const { amount, unit } = (work.root ? undefined : work.budgets?.[0]) ?? {};
     const budget = amount !== undefined && unit ? { amount, unit } : undefined;
     const options = { ...kept, budget, priority: work.priority, tenant: work.tenant };
+    if (stored.task.kind === "run") return this.get((await this.#runs.replay(stored, options, origin)).id, origin);
     const { input } = await loadInput(this.#context, stored);
     return this.get((await this.submit(work.capability, input, options, origin, randomId())).id, origin);
   }
@@ -145,19 +145,12 @@ export class Tasks {
     if (chosen === undefined || !open.includes(chosen)) {
       throw new ReachError("INVALID_INPUT", `Name one of the task's open questions: ${open.join(", ")}.`);
     }
+    if (task.kind === "run" && !isBreakpoint(chosen)) readVerdict(answer);
     const packed = await blobs.pack(answer, task.work.message_id, MAX_INLINE_ANSWER);
     const pool = poolOfOne(task.owner?.agent_id ?? "");
     const { stored, applied } = await store.apply(known, { type: "answer", questionId: chosen, answer: packed, pool });
     if (applied) return viewOf(this.#context, stored);
     throw conflict(stored, `the question "${chosen}" is no longer open`);
-  }
-
-  /** A keyed task that someone else submitted first is not this parent's to cancel. */
-  async #cancelChild(id: string, parentId: string): Promise<void> {
-    const { store } = this.#context;
-    const stored = await store.read(id);
-    if (stored?.task.work.parent_id !== parentId) return;
-    await store.apply(stored, { type: "cancel", reason: `Its parent ${parentId} was cancelled.` });
   }
 }
 

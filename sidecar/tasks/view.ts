@@ -9,6 +9,7 @@ export function summaryOf(task: Task): TaskView {
   const { work } = task;
   return {
     id: work.message_id,
+    kind: task.kind,
     state: task.state,
     capability: work.capability,
     priority: work.priority,

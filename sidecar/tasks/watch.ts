@@ -3,7 +3,7 @@ import type { StoredTask } from "../../broker/task-store.js";
 import { messageOf, ReachError } from "../../protocol/errors.js";
 import type { FrameOf } from "../../protocol/frames.js";
 import { addressOf, subjects } from "../../protocol/subjects.js";
-import { isFinished, type Task } from "../../protocol/task.js";
+import { isFinished, outcomeOf, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Backlog } from "./backlog.js";
 
@@ -19,6 +19,8 @@ export interface Submitted {
 export interface Watcher {
   /** Resolves when the task may have changed since the last call, or after `limit`. Throws if the wait is aborted. */
   next(limit: number): Promise<void>;
+  /** Says that something has changed. */
+  wake(): void;
   stop(): void;
 }
 
@@ -77,16 +79,16 @@ export class Watch {
   notify({ task, body }: StoredTask): void {
     if (!task.notify) return;
     const ok = task.state === "completed";
-    const ranHere = task.started_at !== undefined && (ok || task.error?.retryable);
+    const { agent, run_ms, usage } = outcomeOf(task, undefined);
     const ended = {
       v: 1,
       type: "task_ended",
       id: task.work.message_id,
       ok,
-      agent: task.owner?.agent_id,
-      run_ms: ranHere ? task.updated_at - (task.started_at ?? 0) : undefined,
+      agent,
+      run_ms,
       quick: (task.owner?.incarnation === this.#context.self.incarnation && this.isQuick()) || undefined,
-      usage: task.usage,
+      usage,
     } as const;
     this.#context.peers.send(task.notify, ended, ok && body && body.length <= MAX_PUSHED_RESULT ? body : "");
   }
@@ -120,6 +122,7 @@ export class Watch {
         if (closed.aborted) throw new ReachError("BROKER_UNAVAILABLE", messageOf(closed.reason));
         if (signal?.aborted) throw stoppedWaiting(id);
       },
+      wake,
       stop: () => {
         bell?.unsubscribe();
         signal?.removeEventListener("abort", wake);

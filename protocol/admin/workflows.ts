@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { ReachError } from "../errors.js";
+import { entryOf } from "../index-entries.js";
+import { canonicalJson, stringifyJson } from "../json.js";
+import { readReference, workflowNameSchema, workflowSchema } from "../workflow/definition.js";
+import { entryName, findSaved, savedVersions, writeOut } from "../workflow/saved.js";
+import { defineVerb } from "./verb.js";
+
+/** Every sidecar holds every version in memory. */
+const MAX_VERSIONS = 200;
+
+const saveSchema = z.object({ name: workflowNameSchema, definition: workflowSchema, saved_at: z.string() });
+
+/** The sender has checked the steps and expressions. What depends on the other saved workflows is checked here. */
+export const saveWorkflow = defineVerb("The workflow", saveSchema, ({ name, saved_at, definition: given }, catalog) => {
+  const definition = { ...given, name };
+  writeOut(definition, (reference) => (reference === name ? definition : findSaved(catalog, reference).definition));
+  const versions = savedVersions(catalog).get(name) ?? [];
+  const latest = versions.at(-1) ?? 0;
+  // The order of keys means nothing, and a restore may change it.
+  const textOf = (value: unknown) => canonicalJson(stringifyJson(value));
+  if (latest > 0 && textOf(findSaved(catalog, name).definition) === textOf(definition)) {
+    return { changes: [], result: { name, version: latest, changed: false } };
+  }
+  if (versions.length >= MAX_VERSIONS) {
+    const detail = `"${name}" has ${MAX_VERSIONS} versions, the limit. Delete old ones, as in \`agent-reach workflow delete ${name}@${versions[0]}\`.`;
+    throw new ReachError("CONFLICT", detail);
+  }
+  const version = latest + 1;
+  const entry = entryOf("workflow", {
+    v: 1,
+    name: entryName(name, version),
+    workflow: name,
+    version,
+    saved_at,
+    definition,
+  });
+  return { changes: [entry], result: { name, version, changed: true } };
+});
+
+export const deleteWorkflow = defineVerb(
+  "The request",
+  z.object({ name: z.string() }),
+  ({ name: reference }, catalog) => {
+    const { name, version } = findSaved(catalog, reference);
+    const deleted =
+      readReference(reference)?.version === undefined ? (savedVersions(catalog).get(name) ?? []) : [version];
+    return {
+      changes: deleted.map((each) => ({ kind: "workflow" as const, name: entryName(name, each) })),
+      result: { name, deleted },
+    };
+  },
+);
