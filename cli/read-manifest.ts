@@ -7,7 +7,7 @@ import { readDocument } from "./read-document.js";
 
 const VARIABLE = /\$\$|\$\{(\w+)\}|\$([A-Z_][A-Z0-9_]*)/g;
 
-/** Reads and checks a manifest, and fills in the environment variables that its headers name. */
+/** Reads and checks a manifest, and fills in the environment variables that its `headers` and `env` name. */
 export async function readManifest(file: string): Promise<Manifest> {
   const { value: manifest, refuse } = await readDocument(manifestSchema, file);
   const problems: Problem[] = [];
@@ -32,18 +32,24 @@ export async function readManifest(file: string): Promise<Manifest> {
     }
   }
 
-  const headers = Object.entries(manifest.headers ?? {}).map(([name, template]) => {
-    const complain = (message: string) => problems.push({ path: ["headers", name], message });
-    const value = template.replace(VARIABLE, (whole, braced?: string, bare?: string) => {
-      if (whole === "$$") return "$";
-      const variable = braced ?? bare ?? "";
-      const text = process.env[variable]?.trim();
-      if (!text) complain(`the environment variable ${variable} is not set. Set it, or write $$ for a dollar sign`);
-      else if (/[^\t -~]/.test(text)) complain(`the environment variable ${variable} must be ASCII text on one line`);
-      return text ?? "";
+  const filled = (field: "headers" | "env") => {
+    const entries = Object.entries(manifest[field] ?? {}).map(([name, template]) => {
+      const complain = (message: string) => problems.push({ path: [field, name], message });
+      const value = template.replace(VARIABLE, (whole, braced?: string, bare?: string) => {
+        if (whole === "$$") return "$";
+        const variable = braced ?? bare ?? "";
+        const text = process.env[variable]?.trim();
+        if (!text) complain(`the environment variable ${variable} is not set. Set it, or write $$ for a dollar sign`);
+        else if (field === "headers" && /[^\t -~]/.test(text)) {
+          complain(`the environment variable ${variable} must be ASCII text on one line`);
+        }
+        return text ?? "";
+      });
+      return [name, value];
     });
-    return [name, value];
-  });
+    return Object.fromEntries(entries);
+  };
+  const complete = { ...manifest, headers: filled("headers"), ...(manifest.env && { env: filled("env") }) };
   if (problems.length > 0) throw refuse(problems);
-  return { ...manifest, headers: Object.fromEntries(headers) };
+  return complete;
 }

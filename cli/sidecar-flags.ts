@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { durationSchema } from "../protocol/duration.js";
-import { parseInput, ReachError } from "../protocol/errors.js";
+import { parseInput } from "../protocol/errors.js";
 
 const httpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
 
@@ -18,10 +18,7 @@ const flagsSchema = z.object({
 });
 
 /** The options of `agent-reach sidecar`. */
-export function readFlags(flags: unknown, manifestFile: string | undefined) {
+export function readFlags(flags: unknown) {
   const { allowHost: allowHosts, allowOrigin: allowOrigins, ...rest } = parseInput(flagsSchema, flags, "The options");
-  if (rest.check && manifestFile === undefined) {
-    throw new ReachError("INVALID_INPUT", "--check needs a manifest, as in `agent-reach sidecar agent.yaml --check`.");
-  }
   return { ...rest, allowHosts, allowOrigins };
 }

@@ -89,6 +89,21 @@ const headersSchema = z
     }
   });
 
+/** Names or patterns, as a list or with commas between. */
+export const namesSchema = z.preprocess(
+  (given) => [given].flat().flatMap((item) => (typeof item === "string" ? item.split(",") : item)),
+  z.array(text.min(1, "needs a name")).min(1, "needs a name").max(1000),
+);
+
+/** For an agent that speaks A2A or MCP, and so says itself what it offers. */
+const adaptedShape = {
+  a2a: urlSchema.optional(),
+  mcp: text.min(1, "must be a command or a URL").optional(),
+  allow: namesSchema.optional(),
+  prefix: exactTagSchema.optional(),
+  env: z.record(z.string().regex(/^\w+$/, "is not a variable's name"), z.string()).optional(),
+};
+
 /** What an agent declares, in a file or in code. Defaults are applied by `specOf`, so that two can be merged. */
 export const manifestSchema = fields({
   $schema: z.string().optional(),
@@ -110,12 +125,14 @@ export const manifestSchema = fields({
   headers: headersSchema.optional(),
   health_url: urlSchema.optional(),
   control: flag.optional(),
+  ...adaptedShape,
 }).superRefine((manifest, context) => {
   const refuse = (path: PropertyKey[], message: string) => context.addIssue({ code: "custom", path, message });
   const [type, domain = manifest.group] = manifest.agent_id.split(":");
   if (domain === "mesh" && MESH_ROLES.some((role) => role === type)) {
     refuse(["agent_id"], `${type}:mesh is kept for the mesh's own members. Choose another type or domain`);
   }
+  if (manifest.a2a && manifest.mcp) refuse(["mcp"], "a sidecar has one agent. Remove a2a or mcp");
   const seen = new Set<string>();
   for (const { offer, path } of offersOf(manifest)) {
     if (seen.has(offer.name)) refuse(path, `"${offer.name}" is offered twice. Remove one, or rename it`);

@@ -6,6 +6,7 @@ import { stringifyJson } from "../../protocol/json.js";
 import { type Manifest, offersOf, specOf } from "../../protocol/manifest.js";
 import type { HttpLink } from "../links/http.js";
 import type { Delivery, Patience } from "../links/http-delivery.js";
+import type { Link } from "../links/link.js";
 import { DEFAULT_GRACE, Sidecar } from "../sidecar.js";
 import type { Api } from "./http/api.js";
 import { REPORTS_PATH } from "./http/routes/reports.js";
@@ -18,6 +19,8 @@ export interface StandaloneOptions extends HttpOptions {
   location?: MeshLocation;
   /** With environment variables already filled in. With none, the sidecar is a gateway. */
   manifest?: Manifest;
+  /** For an agent that is not a plain web server. */
+  link?: Link;
   patience?: Patience;
 }
 
@@ -69,6 +72,9 @@ export class Standalone implements Api {
 
   /** A card never changes its offers, so an SDK that brings other ones gets a new incarnation. */
   async attach(declared: Manifest): Promise<void> {
+    if (this.#options.link) {
+      throw new ReachError("CONFLICT", "This sidecar already has an A2A or MCP agent. Start another for this one.");
+    }
     while (this.starting) await this.starting;
     const headers = { ...this.manifest?.headers, ...declared.headers };
     const merged = { ...declared, ...this.manifest, headers, agent_id: this.sidecar.id };
@@ -116,8 +122,9 @@ export class Standalone implements Api {
   }
 
   async #join(manifest: Manifest | undefined): Promise<void> {
-    const { location, reportUrl = this.url, patience } = this.#options;
-    if (manifest) {
+    const { location, reportUrl = this.url, patience, link } = this.#options;
+    if (manifest && link) this.#sidecar = await Sidecar.start({ location, agent: { spec: specOf(manifest), link } });
+    else if (manifest) {
       const { HttpLink } = await import("../links/http.js");
       const reportsUrl = new URL(reportUrl).href.replace(/\/$/, "") + REPORTS_PATH;
       this.#link = new HttpLink({ manifest, reportsUrl, patience });
@@ -152,7 +159,7 @@ export class Standalone implements Api {
       await intake;
       await this.calls.close(deadline - performance.now());
     });
-    await this.#sidecar?.close(graceMs);
+    await (this.#sidecar ? this.#sidecar.close(graceMs) : this.#options.link?.close?.());
     await this.#server.close();
     if (this.#passingKey) this.#tokens.remove(this.#passingKey);
   }

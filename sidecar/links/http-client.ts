@@ -9,7 +9,7 @@ import { buildConnector, Client, type Dispatcher } from "undici";
  * connections are dropped before any usual server would, and a request is sent again only on proof that it was not read.
  */
 
-const IDLE_MS = 500;
+export const IDLE_MS = 500;
 const CONNECT_MS = 5000;
 /** How long to keep no connections to a server that was seen closing one. */
 const WARY_MS = 10_000;

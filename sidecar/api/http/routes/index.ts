@@ -1,3 +1,5 @@
+import { a2aRoutes } from "../../a2a/routes.js";
+import { mcpRoutes } from "../../mcp/routes.js";
 import type { RouteModule } from "../api.js";
 import { agentRoutes } from "./agents.js";
 import { callRoutes } from "./calls.js";
@@ -10,12 +12,14 @@ import { taskRoutes } from "./tasks.js";
 
 export const ROUTES: RouteModule[] = [
   // One line for each file.
+  a2aRoutes,
   agentRoutes,
   callRoutes,
   consoleRoutes,
   controlRoutes,
   explainRoutes,
   healthRoutes,
+  mcpRoutes,
   reportRoutes,
   taskRoutes,
 ];

@@ -1,0 +1,61 @@
+import type { Capability } from "../../protocol/card.js";
+import type { JsonSchema } from "../../protocol/json-schema.js";
+import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
+import type { Payload } from "../../protocol/payload.js";
+import type { Origin, Receipt } from "../requests.js";
+import type { Sidecar } from "../sidecar.js";
+
+/** Something that an A2A or MCP client can ask the mesh for. */
+export interface Offering {
+  kind: "capability" | "workflow";
+  name: string;
+  description: string;
+  idempotent: boolean;
+  input_schema?: JsonSchema;
+  output_schema?: JsonSchema;
+}
+
+/** The capabilities that are online and open to a caller, and then the saved workflows. */
+export function offeringsOf({ directory, id }: Sidecar, caller = id, tenant = DEFAULT_TENANT): Offering[] {
+  const { catalog } = directory;
+  const offers = new Map<string, Capability[]>();
+  const cards = directory.cards().filter((card) => directory.takesWork(card));
+  for (const { capabilities } of cards.sort((a, b) => (a.agent_id < b.agent_id ? -1 : 1))) {
+    for (const offer of capabilities) {
+      const name = catalog.canonical(offer.name);
+      const same = offers.get(name);
+      if (same) same.push(offer);
+      else offers.set(name, [offer]);
+    }
+  }
+  const capabilities = [...offers]
+    .filter(([name]) => catalog.mayCall(caller, name, tenant))
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([name, all]): Offering => {
+      const shared = catalog.definitionOf(name);
+      const first = <Key extends keyof Capability>(key: Key) => all.find((offer) => offer[key])?.[key];
+      // Clients check results against this schema, so it must hold whichever agent answers.
+      const agreed = new Set(all.map(({ output_schema }) => JSON.stringify(output_schema))).size === 1;
+      return {
+        kind: "capability",
+        name,
+        description: shared?.description ?? first("description") ?? `The capability "${name}".`,
+        idempotent: all.every(({ idempotent }) => idempotent),
+        input_schema: shared?.input_schema ?? first("input_schema"),
+        output_schema: shared?.output_schema ?? (agreed ? first("output_schema") : undefined),
+      };
+    });
+  return capabilities;
+}
+
+/** `id` is a derived id, as for `Tasks.submit`. */
+export function start(
+  sidecar: Sidecar,
+  { name }: Pick<Offering, "kind" | "name">,
+  input: Payload,
+  options: WorkOptions | undefined,
+  origin: Origin,
+  id?: string,
+): Promise<Receipt> {
+  return sidecar.tasks.submit(name, input, options, origin, id);
+}

@@ -1,0 +1,122 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  deserializeMessage,
+  type JSONRPCMessage,
+  serializeMessage,
+  type Transport,
+} from "@modelcontextprotocol/client";
+import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
+import type { Logger } from "../../broker/log.js";
+import { maskMessage, unmaskMessage } from "../interop/masked-integers.js";
+import { MAX_MESSAGE_LENGTH } from "./sdk-fetch.js";
+
+const ALSO_INHERITED = ["LANG", "LC_ALL", "TZ", "TMPDIR"];
+const EXIT_PATIENCE = 1000;
+const KEPT_OUTPUT = 1000;
+const HAS_GROUPS = process.platform !== "win32";
+
+/**
+ * An MCP server as a child process. The SDK's own transport would round 64-bit integers, and would stop only the
+ * launcher of a command such as `npx server`.
+ */
+export class ServerProcess implements Transport {
+  onclose?: () => void;
+  onerror?: (error: Error) => void;
+  onmessage?: (message: JSONRPCMessage) => void;
+  /** How it ended and what it last wrote, for an error. */
+  lastWords = "";
+
+  readonly #command: string;
+  readonly #env: Record<string, string>;
+  readonly #log: Logger;
+  #child: ChildProcessWithoutNullStreams | undefined;
+  #closed: Promise<unknown> | undefined;
+
+  constructor(command: string, env: Record<string, string>, log: Logger) {
+    this.#command = command;
+    this.#env = env;
+    this.#log = log;
+  }
+
+  // By these two the SDK knows a stdio transport, on which silence means an older server.
+  get pid(): number | undefined {
+    return this.#child?.pid;
+  }
+
+  get stderr(): NodeJS.ReadableStream | undefined {
+    return this.#child?.stderr;
+  }
+
+  async start(): Promise<void> {
+    // The sidecar's environment holds the mesh's credentials, so the server gets only what is named.
+    const inherited = Object.fromEntries(ALSO_INHERITED.map((name) => [name, process.env[name]]));
+    const env = { ...getDefaultEnvironment(), ...inherited, ...this.#env };
+    const child = spawn(this.#command, { shell: true, env, detached: HAS_GROUPS, windowsHide: true });
+    this.#child = child;
+    child.stdin.on("error", () => undefined);
+    const killGroup = () => this.#signal("SIGKILL");
+    process.once("exit", killGroup);
+    child.once("exit", killGroup);
+    this.#closed = new Promise<void>((resolve) =>
+      child.once("close", (code, signal) => {
+        this.#child = undefined;
+        process.off("exit", killGroup);
+        this.lastWords = `It ended with ${signal ?? `exit code ${code}`}. ${this.lastWords}`.trim();
+        this.onclose?.();
+        resolve();
+      }),
+    );
+    let unfinished = 0;
+    child.stdout.on("data", (bytes: Buffer) => {
+      unfinished = bytes.includes("\n") ? 0 : unfinished + bytes.length;
+      if (unfinished <= MAX_MESSAGE_LENGTH) return;
+      this.lastWords = "It was stopped, because its answer is over the limit of 64 MiB.";
+      this.#signal("SIGKILL");
+    });
+    createInterface({ input: child.stdout }).on("line", (line) => this.#receive(line));
+    createInterface({ input: child.stderr }).on("line", (line) => this.#note(line));
+    await once(child, "spawn");
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    if (!this.#child) throw new Error("The server is not running.");
+    this.#child.stdin.write(unmaskMessage(serializeMessage(message)));
+  }
+
+  async close(): Promise<void> {
+    this.#child?.stdin.end();
+    for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+      await Promise.race([this.#closed, sleep(EXIT_PATIENCE, undefined, { ref: false })]);
+      this.#signal(signal);
+    }
+  }
+
+  #receive(line: string): void {
+    let message: JSONRPCMessage;
+    try {
+      message = deserializeMessage(maskMessage(line));
+    } catch {
+      // Servers print banners where they should not.
+      this.#note(line);
+      return;
+    }
+    this.onmessage?.(message);
+  }
+
+  #note(line: string): void {
+    this.lastWords = `${this.lastWords}\n${line}`.trim().slice(-KEPT_OUTPUT);
+    this.#log.info({ from: "mcp-server" }, line.slice(0, KEPT_OUTPUT));
+  }
+
+  #signal(signal: NodeJS.Signals): void {
+    const pid = this.#child?.pid;
+    try {
+      if (pid) process.kill(HAS_GROUPS ? -pid : pid, signal);
+    } catch {
+      // It has already gone.
+    }
+  }
+}
