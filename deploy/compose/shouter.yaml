@@ -1,0 +1,4 @@
+agent_id: shouter:demo:01
+endpoint: http://shouter:7001/
+capabilities:
+  - { name: shout, idempotent: true }

@@ -1,0 +1,110 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { Broker } from "../../broker/connection.js";
+import { TASK_STREAM } from "../../broker/layout.js";
+import { obtainTicket } from "../../broker/ticket.js";
+import { isFinished } from "../../protocol/task.js";
+import { Registry } from "../../registry/registry.js";
+import { connect } from "../../sdk/index.js";
+import { cleanUp } from "../support/cleanup.js";
+import { testCluster } from "../support/cluster.js";
+import { failureOf } from "../support/mesh.js";
+import { until } from "../support/until.js";
+
+async function clusterMesh() {
+  const cluster = await testCluster({ lease: "2s" });
+  const registry = await Registry.start({ location: { dir: cluster.dir } });
+  cleanUp(() => registry.close());
+  const join = async (options = {}) => {
+    const member = await connect({ dir: cluster.dir, ...options });
+    cleanUp(() => member.close({ grace: 0 }));
+    return member;
+  };
+  for (const instance of ["a", "b"]) {
+    await join({ agentId: `echo:t:${instance}`, capabilities: { echo: { idempotent: true, handler: (n) => n } } });
+  }
+  return { ...cluster, caller: await join() };
+}
+
+// These mostly wait for elections, so they run side by side.
+test.concurrent("killing each node in turn under load loses no task and records no second outcome", {
+  timeout: 180_000,
+}, async () => {
+  const { nodes, admin, caller, settled } = await clusterMesh();
+  expect((await admin.jsm.streams.info(TASK_STREAM)).config.num_replicas).toBe(3);
+  const accepted = [];
+  const refusals = new Set();
+  let sent = 0;
+  let sending = true;
+  const send = async () => {
+    while (sending && sent < 5000) {
+      const n = sent++;
+      await caller.submit("echo", n).then(
+        (task) => accepted.push({ task, n }),
+        (error) => refusals.add(error.code),
+      );
+      await sleep(60);
+    }
+  };
+  const senders = [send(), send(), send()];
+  const progress = () => {
+    const goal = accepted.length + 10;
+    return until(() => accepted.length >= goal, "more tasks to be accepted");
+  };
+
+  const leader = await settled();
+  for (const node of [leader, ...nodes.filter((other) => other !== leader)]) {
+    await progress();
+    await node.kill();
+    await progress();
+    await node.restart();
+    await settled();
+  }
+  sending = false;
+  await Promise.all(senders);
+
+  expect(await Promise.all(accepted.map(({ task }) => task.result()))).toEqual(accepted.map(({ n }) => n));
+  refusals.delete("BROKER_UNAVAILABLE");
+  expect([...refusals]).toEqual([]);
+  const outcomes = new Map();
+  for (let seq = 1; ; ) {
+    const record = await admin.jsm.streams.getMessage(TASK_STREAM, { seq, next_by_subj: "reach.task.*" });
+    if (!record) break;
+    seq = record.seq + 1;
+    const id = record.subject.split(".").at(-1);
+    if (isFinished(JSON.parse(record.string().split("\n")[0]).state)) outcomes.set(id, (outcomes.get(id) ?? 0) + 1);
+  }
+  expect(accepted.map(({ task }) => outcomes.get(task.id))).toEqual(accepted.map(() => 1));
+});
+
+test.concurrent("members leave a node that announces its shutdown, and without quorum calls go on while submissions fail clearly", {
+  timeout: 120_000,
+}, async () => {
+  const { dir, nodes, caller } = await clusterMesh();
+  const [first, second] = nodes;
+  const member = await Broker.connect(await obtainTicket({ dir, natsUrl: first.url }, { role: "gateway" }));
+  cleanUp(() => member.close());
+  const seen = [];
+  void (async () => {
+    for await (const { type } of member.nc.status()) seen.push(type);
+  })();
+  const moved = once(member, "reconnect");
+  first.lameDuck();
+  await moved;
+  expect(seen).toContain("forceReconnect");
+  expect(member.nc.info?.server_name).not.toBe(first.name);
+
+  await Promise.all([first.kill(), second.kill()]);
+  await until(async () => (await caller.call("echo", 1, { timeout: 2000 })) === 1, "members to reach the last node");
+  let refusal;
+  void failureOf(caller.submit("echo", 0)).then(
+    (error) => (refusal = error),
+    (error) => (refusal = error),
+  );
+  for (let n = 0; !refusal; n++) {
+    expect(await caller.call("echo", n)).toBe(n);
+    await sleep(100);
+  }
+  expect(refusal).toMatchObject({ code: "BROKER_UNAVAILABLE", retryable: true });
+});
