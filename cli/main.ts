@@ -7,9 +7,11 @@ import * as backup from "./commands/backup.js";
 import * as broadcast from "./commands/broadcast.js";
 import * as call from "./commands/call.js";
 import * as callbackSecret from "./commands/callback-secret.js";
+import * as costs from "./commands/costs.js";
 import * as creds from "./commands/creds.js";
 import * as demo from "./commands/demo.js";
 import * as dictionary from "./commands/dictionary.js";
+import * as doctor from "./commands/doctor.js";
 import * as drain from "./commands/drain.js";
 import * as explain from "./commands/explain.js";
 import * as init from "./commands/init.js";
@@ -25,6 +27,7 @@ import * as sidecar from "./commands/sidecar.js";
 import * as submit from "./commands/submit.js";
 import * as task from "./commands/task.js";
 import * as token from "./commands/token.js";
+import * as trace from "./commands/trace.js";
 import * as up from "./commands/up.js";
 import * as weight from "./commands/weight.js";
 import { printError } from "./output.js";
@@ -48,6 +51,9 @@ broadcast.register(program);
 agents.register(program);
 ping.register(program);
 callbackSecret.register(program);
+trace.register(program);
+costs.register(program);
+doctor.register(program);
 explain.register(program);
 audit.register(program);
 weight.register(program);
@@ -61,6 +67,10 @@ restore.register(program);
 init.register(program);
 creds.register(program);
 natsServer.register(program);
+
+if (Object.keys(process.env).some((name) => name.startsWith("OTEL_"))) {
+  program.hook("preAction", async () => (await import("../sidecar/observe/otlp.js")).exportSpans());
+}
 
 // A reader that has seen enough, such as `head`, is no error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));

@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
-import { stringify } from "csv-stringify/sync";
 import stringWidth from "string-width";
+import { type Cell, formatCsv } from "../protocol/csv.js";
 import { stringifyJson } from "../protocol/json.js";
 
-export type Cell = string | number | bigint | boolean | null | undefined;
+export type { Cell };
 
 /** Text on one line, without the characters that steer a terminal or reorder what it shows. */
 export const plain = (text: string): string =>
@@ -20,10 +20,6 @@ export function formatTable(header: string[], rows: Cell[][]): string {
   const padded = lines.map((line) => line.map((cell, at) => cell.text + " ".repeat((widths[at] ?? 0) - cell.width)));
   return padded.map((line) => line.join("  ").trimEnd()).join("\n");
 }
-
-/** A spreadsheet shows every text cell as it is: none runs as a formula, and the BOM marks the file as UTF-8. */
-export const formatCsv = (header: string[], rows: Cell[][]): string =>
-  stringify([header, ...rows], { bom: true, escape_formulas: true, cast: { boolean: String } });
 
 export const printTable = (header: string[], rows: Cell[][]): void => console.log(formatTable(header, rows));
 

@@ -19,7 +19,7 @@ const momentSchema = z.string().transform((given, context): ((now: number) => nu
   return z.NEVER;
 });
 
-const limitSchema = (most: number, usual: number) => z.coerce.number().int().min(1).max(most).default(usual);
+const countSchema = z.coerce.number().int().min(1);
 
 const filters = {
   tenant: z.string().optional(),
@@ -37,7 +37,7 @@ export const historyQuerySchema = z.strictObject({
   state: z.enum(TASK_STATES).optional(),
   root: z.stringbool().optional(),
   min_duration: durationSchema.optional(),
-  limit: limitSchema(1000, 100),
+  limit: countSchema.max(1000).default(100),
   before: z.string().optional(),
 });
 export type HistoryQuery = z.output<typeof historyQuerySchema>;
@@ -50,6 +50,6 @@ export const costQuerySchema = z.strictObject({
     .default("tenant,capability")
     .transform((list) => [...new Set(list.split(/[\s,，]+/).filter(Boolean))])
     .pipe(z.array(z.enum(COST_DIMENSIONS))),
-  limit: limitSchema(1_000_000, 1000),
+  limit: countSchema.optional(),
 });
 export type CostQuery = z.output<typeof costQuerySchema>;

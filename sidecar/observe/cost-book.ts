@@ -73,7 +73,7 @@ export class CostBook {
     void this.#follower.follow();
   }
 
-  costs({ by, since, until, limit, ...filter }: CostQuery): Promise<Costs> {
+  costs({ by, since, until, limit, ...filter }: CostQuery & { limit: number }): Promise<Costs> {
     const { clock, settings } = this.#context;
     const now = clock.now();
     return this.#shared.ask({

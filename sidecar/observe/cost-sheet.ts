@@ -77,13 +77,16 @@ export class CostSheet {
 }
 
 /** Costs as a grid, for a table or a CSV file. */
-export function gridOf({ by, units, rows }: Costs): { header: string[]; cells: (string | number | null)[][] } {
+export function gridOf(
+  { by, units, rows }: Costs,
+  time = (ms: number): string | number => ms,
+): { header: string[]; cells: (string | number | null)[][] } {
   return {
     header: [...by, "attempts", "run_ms", ...units],
     cells: rows.map((row) => [
       ...by.map((dimension) => row[dimension] ?? null),
       row.attempts,
-      row.run_ms,
+      time(row.run_ms),
       ...units.map((unit) => row.usage[unit] ?? 0),
     ]),
   };

@@ -9,6 +9,8 @@ import { meshMetrics, sidecarMetrics } from "./metrics.js";
 import { overviewOf } from "./overview.js";
 import { Traces } from "./traces.js";
 
+const USUAL_COST_ROWS = 1000;
+
 /** What this member may read about the mesh's work. A sidecar loads it on first use, and a gateway at its start. */
 export class Insights {
   readonly #context: Context;
@@ -42,8 +44,10 @@ export class Insights {
     return this.#traces.history(query, this.#party);
   }
 
-  async costs(query: CostQuery): Promise<Costs> {
-    if (this.#party === undefined) return this.#costs.costs(query);
+  /** A file has no place to say that rows were left out, so for one there is no limit unless it is asked for. */
+  async costs({ limit, ...query }: CostQuery, forFile = false): Promise<Costs> {
+    const rows = limit ?? (forFile ? Number.MAX_SAFE_INTEGER : USUAL_COST_ROWS);
+    if (this.#party === undefined) return this.#costs.costs({ ...query, limit: rows });
     throw new ReachError("FORBIDDEN", "Reading costs takes operator rights, which an agent lacks. Use a gateway.");
   }
 

@@ -5,8 +5,6 @@ import type { Counters, Labels } from "./counters.js";
 import { groupBy } from "./maps.js";
 import type { MeshStatistics } from "./mesh-statistics.js";
 
-export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
-
 type Rows<Value> = { labels?: Labels; value: Value }[];
 
 const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;

@@ -7,6 +7,7 @@ import { consoleRoutes } from "./console.js";
 import { controlRoutes } from "./controls.js";
 import { explainRoutes } from "./explain.js";
 import { healthRoutes } from "./health.js";
+import { observeRoutes } from "./observe.js";
 import { reportRoutes } from "./reports.js";
 import { taskRoutes } from "./tasks.js";
 
@@ -20,6 +21,7 @@ export const ROUTES: RouteModule[] = [
   explainRoutes,
   healthRoutes,
   mcpRoutes,
+  observeRoutes,
   reportRoutes,
   taskRoutes,
 ];

@@ -7,6 +7,7 @@ import { tagSchema } from "../../../../protocol/names.js";
 import { TASK_STATES } from "../../../../protocol/task.js";
 import { toTraceId } from "../../../../protocol/trace.js";
 import type { Receipt } from "../../../requests.js";
+import { DEFAULT_PAGE } from "../../../tasks/listing.js";
 import { taskJson } from "../../task-json.js";
 import { documented, type RouteModule } from "../api.js";
 import { sendJson, sendResult } from "../reply.js";
@@ -30,6 +31,7 @@ const listSchema = z
     tenant: z.string(),
     trace_id: z.string().transform(toTraceId),
     parent_id: z.string(),
+    before: z.string(),
     limit: z.coerce.number().int().min(1).max(1000),
   })
   .partial();
@@ -82,11 +84,13 @@ export const taskRoutes: RouteModule = (app, api) => {
     documented({
       summary: "List tasks, newest first",
       querystring: listSchema,
-      response: { 200: z.object({ tasks: z.array(taskSchema) }) },
+      response: { 200: z.object({ tasks: z.array(taskSchema), next: z.string().optional() }) },
     }),
     async (request, reply) => {
-      const tasks = await api.sidecar.tasks.list(queryOf(request, listSchema), originOf(request, api));
-      return sendJson(reply, `{"tasks":[${tasks.map(taskJson).join(",")}]}`);
+      const { limit = DEFAULT_PAGE, ...filter } = queryOf(request, listSchema);
+      const found = await api.sidecar.tasks.list({ ...filter, limit: limit + 1 }, originOf(request, api));
+      const next = found.length > limit ? `,"next":${JSON.stringify(found[limit - 1]?.id)}` : "";
+      return sendJson(reply, `{"tasks":[${found.slice(0, limit).map(taskJson).join(",")}]${next}}`);
     },
   );
 
