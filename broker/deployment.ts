@@ -76,7 +76,9 @@ export function writeDeployment(folder: MeshFolder, { agents = [], ...changes }:
     // The account's limit counts every replica, and a stream has three unless a setting says otherwise.
     record.storage_bytes = storage * Math.min(nodes.length, 3);
     try {
-      for (const holder of holders) ensureIssued(folder, record, holder);
+      // A revoked member may still read its old folder, so only `creds issue` puts working credentials there again.
+      const isBanned = (holder: string) => record.issued.findLast(({ id }) => id === holder)?.revoked_at !== undefined;
+      for (const holder of holders) if (!isBanned(holder)) ensureIssued(folder, record, holder);
       return { configs, operatorCreds: ensureIssued(folder, record, meshId("operator", "admin")) };
     } finally {
       saveAccounts(folder, record);

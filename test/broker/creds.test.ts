@@ -122,6 +122,12 @@ test("init encrypts unless every node is on loopback, and a second run keeps key
   await writeDeployment(folder, { agents: ["writer:content"] });
   expect(kept()).toEqual(first);
   expect(folder.read().servers).toEqual(["tls://a:4222", "tls://b:5222", "tls://c:4222"]);
+  const writerCreds = () => readFileSync(folder.path("creds/writer_content/nats.creds"), "utf8");
+  const revoked = writerCreds();
+  const record = folder.read();
+  folder.write({ ...record, issued: record.issued.map((one) => ({ ...one, revoked_at: 1 })) });
+  await writeDeployment(folder, { agents: ["writer:content"] });
+  expect(writerCreds()).toBe(revoked);
   expect(first[3]).toContain('"sync_interval": "always"');
   await expect(writeDeployment(folder, { nodes: ["a", "b"] })).rejects.toThrow(/three or more/);
   await expect(writeDeployment(folder, { nodes: ["a", "b", "a"] })).rejects.toThrow(/a:4222 is used twice/);
