@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
-import { allEvents, eventsOf, reply, report, SSE, spawnSidecar, webAgent } from "./support.js";
+import { allEvents, applyPolicy, eventsOf, reply, report, SSE, spawnSidecar, webAgent } from "./support.js";
 
 let agent;
 let gateway;
@@ -10,6 +10,7 @@ let sidecar;
 
 beforeAll(async () => {
   const { broker } = await testMesh();
+  await applyPolicy(broker, { default: "allow", allow: [{ callers: "店员:shop:*", tenants: "acme" }] });
   agent = await webAgent();
   const manifest = {
     agent_id: "店员:shop:one",
@@ -368,7 +369,7 @@ describe("an agent's token", () => {
     const theirs = await gateway.submit("order?delay=1h");
     const refusals = [
       await sidecar.post("/v1/call/lookup", 1, { "reach-parent": theirs }),
-      await sidecar.post("/v1/call/lookup?tenant=acme", 1),
+      await sidecar.post("/v1/call/lookup?tenant=globex", 1),
       await sidecar.get(`/v1/tasks/${theirs}?input=true`),
       await sidecar.get(`/v1/tasks/${theirs}/events`),
       await sidecar.post(`/v1/tasks/${theirs}/cancel`),

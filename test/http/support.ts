@@ -7,6 +7,7 @@ import { createParser } from "eventsource-parser";
 import { ApiTokens } from "../../broker/api-tokens.js";
 import { manifestSchema } from "../../protocol/manifest.js";
 import { Standalone } from "../../sidecar/api/standalone.js";
+import { Sidecar } from "../../sidecar/sidecar.js";
 import { cleanUp, tempDir } from "../support/cleanup.js";
 import { launchCli } from "../support/process.js";
 
@@ -90,7 +91,7 @@ export async function webAgent(port = 0) {
     const isControl = Boolean(got.body?.action);
     (isControl ? agent.controls : agent.received).push(got);
     const answer = await (isControl ? agent.control : agent.work)(got);
-    if (answer !== undefined) reply(response, 200, answer);
+    if (answer !== undefined) reply(response, 200, JSON.stringify(answer));
   }).listen(port, "127.0.0.1");
   await once(server, "listening");
   agent.port = server.address().port;
@@ -120,6 +121,13 @@ export async function allEvents(pending) {
   const all = [];
   for await (const event of eventsOf(await pending)) all.push(event);
   return all;
+}
+
+/** With no policy a tenant is only a label. */
+export async function applyPolicy(broker, policy) {
+  const operator = await Sidecar.start({ location: { dir: broker.dir }, chores: false });
+  await operator.directory.admin("policy-apply", policy);
+  await operator.close(0);
 }
 
 export const SSE = { accept: "text/event-stream" };

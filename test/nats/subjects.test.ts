@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { connect, credsAuthenticator, headers } from "nats";
 import { beforeAll, expect, test } from "vitest";
-import { spawnSidecar } from "../http/support.js";
+import { applyPolicy, spawnSidecar } from "../http/support.js";
 import { cleanUp } from "../support/cleanup.js";
 import { range, testMesh } from "../support/mesh.js";
 import { runCli } from "../support/process.js";
@@ -39,6 +39,7 @@ async function stockClient(credsFile) {
 
 beforeAll(async () => {
   mesh = await testMesh();
+  await applyPolicy(mesh.broker, { default: "allow" });
   const capabilities = {
     "text.echo": (input) => runs.push(input) && input,
     "invoice 识别": { constraints: ["region=south"], handler: (_, { envelope }) => envelope },

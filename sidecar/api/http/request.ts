@@ -8,6 +8,7 @@ import { type WorkOptions, workOptionsSchema } from "../../../protocol/options.j
 import { Payload } from "../../../protocol/payload.js";
 import { readTrace } from "../../../protocol/trace.js";
 import type { Origin } from "../../requests.js";
+import { LIST_OPTIONS } from "../list-options.js";
 import type { Api } from "./api.js";
 
 const NO_BYTES = Buffer.alloc(0);
@@ -76,8 +77,10 @@ export function optionsOf(request: FastifyRequest, more?: Record<string, unknown
     to.set(name, value);
   };
   for (const [name, value] of Object.entries(request.query ?? {})) {
-    if (name.startsWith("attr.")) add(attributes, name.slice("attr.".length), value);
-    else if (name !== "attributes") add(given, name, value);
+    if (LIST_OPTIONS.has(name)) add(given, name, value);
+    else if (name.startsWith("attr."))
+      for (const one of [value].flat()) add(attributes, name.slice("attr.".length), one);
+    else if (name !== "attributes") for (const one of [value].flat()) add(given, name, one);
     else {
       const all = parseInput(
         workOptionsSchema,

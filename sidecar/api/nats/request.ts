@@ -7,10 +7,10 @@ import { Payload } from "../../../protocol/payload.js";
 import { fromSubject } from "../../../protocol/subjects.js";
 import { readTrace } from "../../../protocol/trace.js";
 import type { Origin } from "../../requests.js";
+import { LIST_OPTIONS } from "../list-options.js";
 
 /** Whoever writes to the public subjects inside the mesh's account holds operator credentials. */
 const OPERATOR = meshId("operator", "nats");
-const LISTS = new Set(["requires", "prefers"]);
 
 interface Message {
   subject: string;
@@ -53,11 +53,11 @@ export function optionsOf(message: Message): WorkOptions {
       throw new ReachError("FORBIDDEN", "A NATS client holds no work to nest in. Remove the Reach-Parent header.");
     }
     const option = name.replace(/^reach-/, "").replaceAll("-", "_");
-    if (!LISTS.has(option) && new Set([...values, given.get(option) ?? values[0]]).size > 1) {
+    if (!LIST_OPTIONS.has(option) && new Set([...values, given.get(option) ?? values[0]]).size > 1) {
       throw new ReachError("INVALID_INPUT", `The header ${name} is given twice, with different values. Remove one.`);
     }
     if (option === "attributes") given.set(option, Payload.fromJson(values[0] ?? "", "Reach-Attributes").value);
-    else given.set(option, LISTS.has(option) ? values : values[0]);
+    else given.set(option, LIST_OPTIONS.has(option) ? values : values[0]);
   }
   return parseInput(workOptionsSchema, Object.fromEntries(given), "The Reach-* headers");
 }

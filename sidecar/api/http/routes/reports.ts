@@ -44,7 +44,13 @@ export const reportRoutes: RouteModule = (app, api) => {
     );
 
   route("complete", { summary: "Report an attempt's result" }, (delivery, request) =>
-    delivery.finish(resultOf(bytesOf(request), request.headers["content-type"])),
+    // `fetch` labels any string as plain text, so that label does not rule out JSON.
+    delivery.finish(
+      resultOf(
+        bytesOf(request),
+        request.headers["content-type"]?.replace(/^text\/plain;charset=UTF-8$/, "") || undefined,
+      ),
+    ),
   );
   route("fail", { summary: "Report that an attempt failed" }, (delivery, request) =>
     delivery.finish(reportedError(jsonOrText(bytesOf(request).toString()), saysNotStarted(request.headers))),
