@@ -8,6 +8,14 @@ export const MAX_DOCUMENT_BYTES = 1024 * 1024;
 const MAX_ALIAS_COUNT = 1000;
 const MAX_PROBLEMS_SHOWN = 10;
 
+/** The parser's own words for these point at the wrong cause. They are looked for only in text that it refused. */
+const PASTE_MISTAKES = [
+  [/^```/m, "This is a Markdown code fence. Remove the ``` lines."],
+  [/^[ \t]*\/[/*]/m, "A comment must start with #. Change it, or remove it."],
+  [/^[ -]*(?:\w+:)?[\u00a0\u3000]/m, "This line has a no-break or full-width space. Type an ordinary one."],
+  [/^[ -]*\w+：/m, "This line has a full-width colon. Type : and a space."],
+] as const;
+
 export type Path = readonly PropertyKey[];
 
 export interface Problem {
@@ -42,7 +50,13 @@ export function parseDocument<T>(schema: z.ZodType<T>, text: string, name: strin
     throw new ReachError("INVALID_INPUT", `${name}:${line}:${col}: ${message}`);
   };
   const [flaw] = [...tree.errors, ...tree.warnings];
-  if (flaw) failAt(flaw.pos[0], `This is not valid YAML or JSON: ${flaw.message}.`);
+  if (flaw) {
+    for (const [pattern, message] of PASTE_MISTAKES) {
+      const at = source.search(pattern);
+      if (at >= 0) failAt(at, message);
+    }
+    failAt(flaw.pos[0], `This is not valid YAML or JSON: ${flaw.message}.`);
+  }
   if (others[0]) failAt(others[0].range[0], "A second document starts here. Keep one in each file.");
   normalize(tree, failAt);
 

@@ -68,13 +68,13 @@ test("a delivery enters the handler once, however and whenever it is repeated", 
   const deliver = async (delivery_id) => (await post({ ...envelope, delivery_id })).json();
   const control = async (action, delivery_id?) => (await post({ action, message_id: "m", delivery_id })).json();
 
-  expect(await control("query_task")).toEqual({ status: "unknown" });
+  expect(await control("query_task")).toEqual({ status: "unknown", uptime_ms: expect.any(Number) });
   expect((await post({ ...envelope, delivery_id: "m.1" }, "Bearer a-stranger")).status).toBe(401);
   const copies = [deliver("m.1"), deliver("m.1")];
   await until(async () => (await control("query_task", "m.1")).status === "running");
   released.open();
   expect([...(await Promise.all(copies)), await deliver("m.1")]).toEqual([1, 1, 1]);
-  expect(await control("query_task")).toEqual({ status: "completed", result: 1 });
+  expect(await control("query_task")).toEqual({ status: "completed", result: 1, uptime_ms: expect.any(Number) });
 
   await control("cancel_task", "m.2");
   expect(await deliver("m.2")).toMatchObject({ code: "CANCELLED" });
