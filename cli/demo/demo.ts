@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort, isPortFree } from "../../broker/free-port.js";
 import { startLocalBroker } from "../../broker/local-broker.js";
@@ -12,6 +12,9 @@ import { STORIES } from "./stories/index.js";
 import type { Scene } from "./story.js";
 
 const STORY_LIMIT_MS = 120_000;
+
+const script = relative(process.cwd(), process.argv[1] ?? "");
+const program = `node ${/^[\w./-]+$/.test(script) ? script : `'${script}'`}`;
 
 const portOr = async (usual: number): Promise<number> => ((await isPortFree(usual)) ? usual : freePort());
 
@@ -81,8 +84,8 @@ async function tellStories(scene: Scene): Promise<void> {
 const invitation = (url: string, otherDir: string | undefined): string => `
 The mesh stays up, with a little traffic, until Ctrl-C. Its API is at ${url}. In another terminal, try:
 ${otherDir ? `\n   export REACH_DIR='${otherDir}'` : ""}
-   npx agent-reach agents
-   npx agent-reach call translate '{"text":"Hello","language":"zh"}'
-   npx agent-reach submit greet '{"name":"Ada"}' --priority high --wait
-   curl -H "Authorization: Bearer $(npx agent-reach token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
+   ${program} agents
+   ${program} call translate '{"text":"Hello","language":"zh"}'
+   ${program} submit greet '{"name":"Ada"}' --priority high --wait
+   curl -H "Authorization: Bearer $(${program} token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
 `;

@@ -46,10 +46,13 @@ export async function attach(
     });
     const request = { method: "PUT", path: "/v1/agent", body } as const;
     const { agent_id: id } = await http.send(request, asJson(identitySchema));
-    // A restarted sidecar knows nothing of this process until it is told again.
+    // A restarted sidecar knows nothing of this process until it is told again. A repeat displaces no successor.
     repeat = setInterval(() => {
       http
-        .once({ ...request, signal: AbortSignal.timeout(30 * REPEAT_MS) }, asJson(identitySchema))
+        .once(
+          { ...request, headers: { "if-none-match": "*" }, signal: AbortSignal.timeout(30 * REPEAT_MS) },
+          asJson(identitySchema),
+        )
         .catch((error: ReachError) => log.warn(error.message));
     }, REPEAT_MS);
     return { ...requests, id, close };

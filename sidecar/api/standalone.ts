@@ -43,6 +43,7 @@ export class Standalone implements Api {
   #current: string | undefined;
   /** The token's key, if no later start can have the same one. */
   #passingKey: string | undefined;
+  #hasAttached = false;
   #closing: Promise<void> | undefined;
 
   private constructor(options: StandaloneOptions) {
@@ -71,7 +72,7 @@ export class Standalone implements Api {
   }
 
   /** A card never changes its offers, so an SDK that brings other ones gets a new incarnation. */
-  async attach(declared: Manifest): Promise<void> {
+  async attach(declared: Manifest, isRepeat: boolean): Promise<void> {
     if (this.#options.link) {
       throw new ReachError("CONFLICT", "This sidecar already has an A2A or MCP agent. Start another for this one.");
     }
@@ -79,11 +80,17 @@ export class Standalone implements Api {
     const headers = { ...this.manifest?.headers, ...declared.headers };
     const merged = { ...declared, ...this.manifest, headers, agent_id: this.sidecar.id };
     if (stringifyJson(merged) === this.#current || this.#closing) return;
+    // Two live processes would otherwise replace each other, and break off the work in hand, every second.
+    if (isRepeat && this.#hasAttached && this.sidecar.ready) {
+      const detail = "Another process has attached to this sidecar. Stop one of the two, or give each its own sidecar.";
+      throw new ReachError("CONFLICT", detail);
+    }
     if (offersOf(merged).some(({ offer }) => !offer.endpoint && !merged.endpoint)) {
       throw new ReachError("INVALID_INPUT", "The agent has no endpoint. Give the URL that it listens on.");
     }
     checkCard(specOf(merged));
     await this.#change(this.#replace(merged));
+    this.#hasAttached = true;
   }
 
   /** The API keeps serving nested calls and reports until the agent's work has finished. */

@@ -5,8 +5,9 @@ import { Endpoint } from "../../sdk/attached/endpoint.js";
 import { HttpClient } from "../../sdk/attached/http-client.js";
 import { type TestBroker, testBroker } from "../support/broker.js";
 import { cleanUp } from "../support/cleanup.js";
+import { launch } from "../support/process.js";
 import { freePort, until } from "../support/until.js";
-import { attachTo, gate, MODES, startSidecar } from "./modes.js";
+import { attachTo, gate, MODES, startSidecar, TOKEN } from "./modes.js";
 
 let broker: TestBroker;
 beforeAll(async () => {
@@ -41,6 +42,22 @@ test("work in hand, a waiting reader and the agent itself all outlive a killed s
   });
   const another = attachTo(sidecar.url, { agentId: "other:shop:one", capabilities: { order } });
   await expect(another).rejects.toMatchObject({ name: "ReachError" });
+});
+
+test("of two processes on one sidecar the later one works, and the earlier one takes over when it has gone", async () => {
+  const { url } = await startSidecar(broker, { agent_id: "twins:shop:one" });
+  const source = `import { connect } from "agent-reach";
+    await connect({ capabilities: { who: () => "earlier" } });
+    console.log("attached");`;
+  const env = { REACH_SIDECAR_URL: url, REACH_TOKEN: TOKEN, REACH_LOG_LEVEL: "warn" };
+  const earlier = launch(process.execPath, ["--input-type=module", "-e", source], { env });
+  await earlier.waitFor("attached");
+  const later = await attachTo(url, { capabilities: { who: () => "later" } });
+  await earlier.waitFor("Another process has attached");
+  const mesh = await MODES.embedded(broker);
+  expect(await mesh.call("who")).toBe("later");
+  await later.close();
+  expect(await until(() => mesh.call("who"))).toBe("earlier");
 });
 
 test("a bad address or a missing token says what to set", async () => {

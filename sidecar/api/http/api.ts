@@ -18,7 +18,7 @@ export interface Api {
   /** Start calls through this, so that a stop lets them finish. */
   readonly calls: OpenCalls;
   delivery(ticket: string): Delivery | undefined;
-  attach(declared: Manifest): Promise<void>;
+  attach(declared: Manifest, isRepeat: boolean): Promise<void>;
 }
 
 /** A file under routes/ exports one of these, and routes/index.ts lists it. */

@@ -58,7 +58,7 @@ export const agentRoutes: RouteModule = (app, api) => {
         );
       }
       checkAddresses(declared, request.ip);
-      await api.attach(declared);
+      await api.attach(declared, request.headers["if-none-match"] === "*");
       return { agent_id: id };
     },
   );
