@@ -5,9 +5,9 @@ export function register(program: Command): void {
     .command("demo")
     .description("start a mesh with example agents, show what it survives, and stay up")
     .option("--once", "check each story and exit")
-    .addOption(new Option("--part <name>", "be one of the demo's processes").hideHelp())
-    .action(async ({ once = false, part }: { once?: boolean; part?: string }) => {
-      if (part) await (await import("../demo/part.js")).playPart(part);
+    .addOption(new Option("--agent <id>", "be one of the demo's agents").hideHelp())
+    .action(async ({ once = false, agent }: { once?: boolean; agent?: string }) => {
+      if (agent) await (await import("../demo/agent.js")).runAgent(agent);
       else await (await import("../demo/demo.js")).runDemo(once);
     });
 }

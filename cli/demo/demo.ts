@@ -1,10 +1,11 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, relative, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort, isPortFree } from "../../broker/free-port.js";
-import { startLocalBroker } from "../../broker/local-broker.js";
+import { isPortFree } from "../../broker/free-port.js";
 import { connect } from "../../sdk/index.js";
+import { startLocalMesh } from "../local-mesh.js";
+import { commandFor } from "../mesh/hints.js";
 import { plain } from "../output.js";
 import { stopOnSignal } from "../signals.js";
 import { Cast } from "./cast.js";
@@ -13,10 +14,8 @@ import type { Scene } from "./story.js";
 
 const STORY_LIMIT_MS = 120_000;
 
-const script = relative(process.cwd(), process.argv[1] ?? "");
-const program = `node ${/^[\w./-]+$/.test(script) ? script : `'${script}'`}`;
-
-const portOr = async (usual: number): Promise<number> => ((await isPortFree(usual)) ? usual : freePort());
+/** 0 takes a free one. */
+const portOr = async (usual: number): Promise<number> => ((await isPortFree(usual)) ? usual : 0);
 
 /** True if the folder was not there before. */
 const create = (dir: string): boolean => mkdirSync(dir, { recursive: true, mode: 0o700 }) !== undefined;
@@ -38,22 +37,23 @@ export async function runDemo(once: boolean): Promise<void> {
     const dir = once || !create(usual) ? mkdtempSync(join(tmpdir(), "agent-reach-demo-")) : usual;
     undo.push(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
 
+    // The parts' logs would drown the story. They inherit this.
+    process.env.REACH_LOG_LEVEL ||= "error";
+    const [port = 0, natsPort = 0] = once ? [] : await Promise.all([portOr(7700), portOr(4222)]);
     // The lease is shorter than the usual 10 s, so that the takeover does not keep anyone waiting.
-    const broker = await startLocalBroker({ dir, port: once ? 0 : await portOr(4222), settings: { lease: "2s" } });
-    undo.push(() => broker.stop());
-    const cast = new Cast(dir);
+    const local = await startLocalMesh({ dir, port, natsPort, settings: { lease: "2s" } });
+    undo.push(() => local.stop());
+    const cast = new Cast(local);
     undo.push(() => cast.close());
-    const registry = await cast.registry();
-    const mesh = await connect({ dir, logLevel: "error" });
+    const mesh = await connect({ dir });
     undo.push(() => mesh.close());
-    console.log(`NATS (pid ${broker.pid}) and ${registry} are up.`);
+    const parts = Object.entries(local.pids()).map(([name, pid]) => `the ${name} (pid ${pid})`);
+    console.log(`A mesh is up: ${parts.join(", ")}.`);
 
-    await tellStories({ mesh, cast, say, check });
+    await tellStories({ mesh, local, cast, say, check });
     if (once) return await close();
 
-    const port = await portOr(7700);
-    await cast.gateway(port);
-    console.log(invitation(`http://127.0.0.1:${port}`, dir === usual ? undefined : dir));
+    console.log(invitation(local.url, commandFor(dir)));
     while (!closing) {
       await mesh.call("greet", { name: "world" }).catch((error) => closing ?? say(String(error)));
       await sleep(2000);
@@ -81,11 +81,12 @@ async function tellStories(scene: Scene): Promise<void> {
   }
 }
 
-const invitation = (url: string, otherDir: string | undefined): string => `
-The mesh stays up, with a little traffic, until Ctrl-C. Its API is at ${url}. In another terminal, try:
-${otherDir ? `\n   export REACH_DIR='${otherDir}'` : ""}
-   ${program} agents
-   ${program} call translate '{"text":"Hello","language":"zh"}'
-   ${program} submit greet '{"name":"Ada"}' --priority high --wait
-   curl -H "Authorization: Bearer $(${program} token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
+const invitation = (url: string, command: string): string => `
+The mesh stays up at ${url}, with a little traffic, until Ctrl-C. In another terminal, try:
+
+   reach() { ${command} "$@"; }
+   reach agents
+   reach call translate '{"text":"Hello","language":"zh"}'
+   reach submit greet '{"name":"Ada"}' --priority high --wait
+   curl -H "Authorization: Bearer $(reach token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
 `;

@@ -1,11 +1,14 @@
 import { once } from "node:events";
 import type { ConnectOptions, Mesh } from "../../sdk/index.js";
+import type { LocalMesh } from "../local-mesh.js";
 import type { Cast } from "./cast.js";
 
 export interface Scene {
   /** A caller with operator rights. */
   mesh: Mesh;
-  /** Starts and kills processes. */
+  /** The broker, the registry and the gateway. */
+  local: LocalMesh;
+  /** Starts agents. */
   cast: Cast;
   /** Narrates one line. */
   say(line: string): void;

@@ -18,7 +18,11 @@ const FIRST_PAUSE = 100;
 const LONGEST_PAUSE = 10_000;
 
 /** Runs one of our commands until it reports that it is ready. It stops by itself if this process dies. */
-export function runCommand(args: string[], dir: string, log: (line: string) => void): Promise<Run> {
+export function runCommand(
+  args: string[],
+  dir: string,
+  log: (line: string) => void,
+): Promise<Run & { send(message: string): void }> {
   const remote = /^NATS_(URL|CREDS|CA|CERT|KEY)$/;
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !remote.test(name)));
   const child = fork(cliPath(), args, {
@@ -46,7 +50,13 @@ export function runCommand(args: string[], dir: string, log: (line: string) => v
     child.once("error", reject).once("message", () => {
       ready = true;
       for (const line of complaints) log(line);
-      resolve({ pid: child.pid ?? 0, exited, kill: () => end("SIGKILL"), stop: () => end("SIGTERM") });
+      resolve({
+        pid: child.pid ?? 0,
+        exited,
+        kill: () => end("SIGKILL"),
+        stop: () => end("SIGTERM"),
+        send: (message) => child.send(message),
+      });
     });
     void exited.then(() => {
       const reason = complaints.join(" ").replace(/^error: /, "") || "it gave no reason";

@@ -13,13 +13,13 @@ export const registryOutage: Story = {
       },
     },
   },
-  async tell({ mesh, cast, say, check }) {
+  async tell({ mesh, local, cast, say, check }) {
     const traffic = startTraffic(mesh);
     await traffic.until(AT_LEAST);
-    const registry = await cast.registry();
-    await registry.kill();
+    const { registry } = local.pids();
+    await local.stopPart("registry", "kill");
     const before = traffic.rounds();
-    say(`Under steady calls and tasks, ${registry} gets SIGKILL`);
+    say(`Under steady calls and tasks, the registry (pid ${registry}) gets SIGKILL`);
 
     const writer = await cast.agent("writer");
     const greeting = await mesh.call("greet", { name: "newcomer" });
@@ -30,7 +30,8 @@ export const registryOutage: Story = {
     for (const failure of failures) say(String(failure));
     const count = traffic.rounds() - before;
     check(failures.length === 0, `With the registry dead, ${count} calls and ${count} tasks ran, and none failed`);
-    say(`${await cast.registry()} is started again`);
+    await local.startPart("registry");
+    say("The registry is started again");
   },
 };
 
