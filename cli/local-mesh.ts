@@ -5,6 +5,7 @@ import { MeshFolder } from "../broker/mesh-folder.js";
 import { writePrivateFile } from "../broker/private-file.js";
 import { parseInput } from "../protocol/errors.js";
 import { type SettingsText, settingsSchema } from "../protocol/settings.js";
+import { consoleLink } from "./mesh/console-link.js";
 import { toSettingFlags } from "./mesh/flags.js";
 import { commandFor, natsContext } from "./mesh/hints.js";
 import { Part, runCommand } from "./mesh/part.js";
@@ -90,6 +91,8 @@ export async function startLocalMesh(options: LocalMeshOptions): Promise<LocalMe
     url,
     broker,
     instructions: [
+      "In a browser (this link signs in for an hour):",
+      `  ${consoleLink(dir, url)}`,
       "Over HTTP:",
       `  curl -H "Authorization: Bearer $(${commandFor(dir)} token)" ${url}/v1/agents`,
       "Over NATS:",

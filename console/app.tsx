@@ -1,5 +1,6 @@
 import { Component, type ReactNode } from "react";
 import { keepsNumbersExact } from "./api/json.js";
+import { signingIn } from "./api/sign-in.js";
 import { SignIn } from "./pages/sign-in.js";
 import { Shell } from "./shell.js";
 import { language, token } from "./state/preferences.js";
@@ -26,6 +27,7 @@ export function App() {
   // Nothing below is memoised on its text, so drawing from here translates the whole page.
   useStore(language);
   const isSignedIn = useStore(token) !== "";
+  if (useStore(signingIn)) return null;
   if (!keepsNumbersExact) {
     return (
       <Empty icon="warning" title={t("This browser is too old")}>

@@ -7,6 +7,7 @@ import { CapabilitiesPage } from "./pages/capabilities.js";
 import { CostsPage } from "./pages/costs.js";
 import { OverviewPage } from "./pages/overview/page.js";
 import { PlaygroundPage } from "./pages/playground/page.js";
+import { SchedulesPage } from "./pages/schedules.js";
 import { TasksPage } from "./pages/tasks/list.js";
 import { TracesPage } from "./pages/traces/list.js";
 import { WorkflowsPage } from "./pages/workflows/page.js";
@@ -29,6 +30,7 @@ const PAGES: { page: IconName; name: Phrase; View: () => ReactNode }[] = [
   { page: "traces", name: "Traces", View: TracesPage },
   { page: "tasks", name: "Tasks", View: TasksPage },
   { page: "workflows", name: "Workflows", View: WorkflowsPage },
+  { page: "schedules", name: "Schedules", View: SchedulesPage },
   { page: "costs", name: "Costs", View: CostsPage },
 ];
 

@@ -51,6 +51,7 @@ ensure("dist/.built", sources.map((file) => `${file} ${statSync(file).mtimeMs}`)
   console.error("Building …");
   rmSync("dist", { recursive: true, force: true });
   npm("run", "--silent", "build");
+  npm("run", "--silent", "build:console");
   if (existsSync("console")) npm("run", "--silent", "build:console");
 });
 

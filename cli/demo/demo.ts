@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isPortFree } from "../../broker/free-port.js";
 import { connect } from "../../sdk/index.js";
 import { startLocalMesh } from "../local-mesh.js";
+import { consoleLink } from "../mesh/console-link.js";
 import { commandFor } from "../mesh/hints.js";
 import { plain } from "../output.js";
 import { stopOnSignal } from "../signals.js";

@@ -2,7 +2,7 @@ import { EventSourceParserStream } from "eventsource-parser/stream";
 import { token } from "../state/preferences.js";
 import { type Params, queryString } from "../state/route.js";
 import { Store } from "../state/store.js";
-import { t } from "../text/translate.js";
+import { type Phrase, t } from "../text/translate.js";
 import { parseExact } from "./json.js";
 
 const ANSWER_MS = 40_000;
@@ -24,8 +24,8 @@ export const problemOf = (error: unknown): Problem =>
 
 /** When the gateway stopped answering. Undefined while it answers. */
 export const lostAt = new Store<number | undefined>(undefined);
-/** Whether the gateway turned the last token away. */
-export const tokenRefused = new Store(false);
+/** Why the last attempt to sign in failed. */
+export const refusal = new Store<Phrase | undefined>(undefined);
 
 export interface RequestOptions {
   method?: "GET" | "POST" | "PUT" | "DELETE";
@@ -63,7 +63,7 @@ export async function request(route: string, options: RequestOptions = {}): Prom
   lostAt.set(undefined);
   if (response.ok) return response;
   if (response.status === 401 && used === token.get()) {
-    tokenRefused.set(true);
+    refusal.set("The gateway refused that token. It may belong to another sidecar or mesh.");
     token.set("");
   }
   throw new ApiError(await response.json());

@@ -44,4 +44,8 @@ export const useOverview = (window = "5m") => useLive<Overview>("overview", { wi
 
 /** Cards carry schemas, so a large mesh's list is read less often. */
 export const useAgents = () =>
-  useLive<{ agents: Agent[] }>("agents", {}, { every: (data) => Math.max(LIVE_MS, (data?.agents.length ?? 0) * 10) });
+  useLive<{ agents: Agent[] }>(
+    "agents",
+    { all: "true" },
+    { every: (data) => Math.max(LIVE_MS, (data?.agents.length ?? 0) * 10) },
+  );

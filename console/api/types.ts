@@ -5,7 +5,9 @@ import type { TaskState } from "../../protocol/task.js";
 import type { Usage } from "../../protocol/usage.js";
 
 export interface Agent extends Omit<Card, "status"> {
-  status: Card["status"] | "drained" | "offline";
+  status: Card["status"] | "offline";
+  /** By an operator. */
+  drained?: true;
   last_seen?: string;
 }
 

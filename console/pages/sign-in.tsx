@@ -1,6 +1,5 @@
-import { tokenRefused } from "../api/client.js";
+import { refusal } from "../api/client.js";
 import { token } from "../state/preferences.js";
-import { tokenIn } from "../state/route.js";
 import { useStore } from "../state/store.js";
 import { t } from "../text/translate.js";
 import { Payload } from "../ui/payload.js";
@@ -8,25 +7,24 @@ import { Switches } from "../ui/switches.js";
 
 function signIn(form: FormData): void {
   const typed = String(form.get("token")).trim();
-  tokenRefused.set(false);
-  token.set(tokenIn(typed) ?? typed.replace(/^bearer\s+/i, ""));
+  refusal.set(undefined);
+  token.set(typed.replace(/^bearer\s+/i, ""));
 }
 
 /** The URL stays as it is, so a shared link opens its view after this. */
 export function SignIn() {
+  const refused = useStore(refusal);
   return (
     <main className="sign-in">
       <form className="card stack" action={signIn}>
         <h1 className="brand">
           <img src="logo.svg" alt="" /> Agent-Reach
         </h1>
-        <p className="muted">
-          {t("Open the link that the gateway printed when it started, or paste the token that this command prints.")}
-        </p>
+        <p className="muted">{t("To sign in, paste the token that this command prints.")}</p>
         <Payload text="agent-reach token" />
-        {useStore(tokenRefused) && (
+        {refused && (
           <p className="callout bad" role="alert">
-            {t("The gateway refused that token. It may belong to another sidecar or mesh.")}
+            {t(refused)}
           </p>
         )}
         <label className="field">

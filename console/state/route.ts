@@ -1,5 +1,4 @@
 // The whole view is in the URL's fragment, so any view can be shared as a link and none of it reaches a server's log.
-import { token } from "./preferences.js";
 import { Store, useStore } from "./store.js";
 
 export type Params = Record<string, string | number | undefined>;
@@ -16,15 +15,14 @@ export function queryString(params: Params): string {
 
 export const linkTo = (page: string, params: Params = {}): string => `#/${page}${queryString(params)}`;
 
-/** The token in a sign-in link. */
-export const tokenIn = (link: string): string | undefined =>
-  new URLSearchParams(/#(token=.*)/.exec(link)?.[1]).get("token") ?? undefined;
+/** The code of a sign-in link that was just opened. */
+export const signInCode = new Store<string | undefined>(undefined);
 
 function readRoute(): Route {
-  const given = tokenIn(location.hash);
-  if (given !== undefined) {
-    token.set(given);
+  const [, code] = /^#sign-in=(.*)/.exec(location.hash) ?? [];
+  if (code !== undefined) {
     history.replaceState(null, "", linkTo("overview"));
+    signInCode.set(code);
   }
   const [, page, query] = /^#\/([^?]*)(.*)$/.exec(location.hash) ?? [];
   return { page: page || "overview", params: Object.fromEntries(new URLSearchParams(query)) };

@@ -23,6 +23,7 @@ const STATES = new Map<string, [Phrase, Tone]>(
     compensating: ["Compensating", "warn"],
     compensated: ["Compensated", "quiet"],
     compensation_failed: ["Compensation failed", "bad"],
+    ended: ["Ended", "quiet"],
     healthy: ["Healthy", "good"],
     active: ["Active", "good"],
     degraded: ["Degraded", "warn"],

@@ -5,10 +5,19 @@ import { exampleOf } from "../../console/pages/playground/example.js";
 import { COMMON } from "../../console/text/chinese/common.js";
 import { MESH } from "../../console/text/chinese/mesh.js";
 import { WORK } from "../../console/text/chinese/work.js";
+import { isSignInCode, signInLink } from "../../protocol/sign-in.js";
 import { range } from "../support/mesh.js";
 
 const agent = (agent_id, rate, health = "healthy") => ({ agent_id, rate, error_rate: 0, health });
 const edge = (caller, to, rate) => ({ caller, agent: to, rate, error_rate: 0 });
+
+test("a sign-in code works for an hour, with its own token only, and cannot be prolonged", () => {
+  const [, code] = signInLink("http://127.0.0.1:7700", "secret", 0).split("#sign-in=");
+  expect(isSignInCode(code, "secret", 3_599_999)).toBe(true);
+  expect(isSignInCode(code, "secret", 3_600_000)).toBe(false);
+  expect(isSignInCode(code, "another", 0)).toBe(false);
+  for (const wrong of ["", "码", `9${code}`, code.slice(0, -1)]) expect(isSignInCode(wrong, "secret", 0)).toBe(false);
+});
 
 test("each phrase is translated once, and keeps its placeholders", () => {
   const pairs = [COMMON, MESH, WORK].flatMap(Object.entries);

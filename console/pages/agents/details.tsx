@@ -1,5 +1,5 @@
 import { path, post } from "../../api/client.js";
-import { serviceOf } from "../../api/types.js";
+import { type Agent, serviceOf } from "../../api/types.js";
 import { notify } from "../../state/notices.js";
 import { linkTo } from "../../state/route.js";
 import { count, duration, errorShare, moment, rate } from "../../text/format.js";
@@ -11,14 +11,14 @@ import type { AgentRow } from "./list.js";
 import { Schemas, Terms } from "./offer.js";
 import { Weights } from "./weights.js";
 
-function Controls({ id, status }: { id: string; status: string }) {
+function Controls({ agent: { agent_id: id, status, drained } }: { agent: Agent }) {
   const ping = async () => {
     const { ms } = await post<{ ms: number }>(path`agents/${id}/ping`);
     notify("good", t("Answered in {time}", { time: duration(ms) }));
   };
   return (
     <div className="row">
-      {status === "drained" && (
+      {drained && (
         <Action look="primary" run={() => post(path`agents/${id}/resume`)} done={t("The agent takes work again")}>
           {t("Resume")}
         </Action>
@@ -48,7 +48,7 @@ export function AgentDetails({ agent, load, state }: AgentRow) {
   return (
     <>
       {agent.description && <p>{agent.description}</p>}
-      <Controls id={agent.agent_id} status={agent.status} />
+      <Controls agent={agent} />
       <Facts
         pairs={[
           [t("State"), <Badge key="state" state={state} />],

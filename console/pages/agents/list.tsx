@@ -47,7 +47,8 @@ export function AgentsPage() {
   const loads = new Map(useOverview().data?.agents.map((load) => [load.agent_id, load]));
   const all = (query.data?.agents ?? []).map((agent): AgentRow => {
     const load = loads.get(agent.agent_id);
-    return { agent, load, state: agent.status === "active" ? (load?.health ?? "healthy") : agent.status };
+    if (agent.status === "active") return { agent, load, state: load?.health ?? "healthy" };
+    return { agent, load, state: agent.drained && agent.status === "draining" ? "drained" : agent.status };
   });
   const rows = all.filter(
     (row) => (!state || row.state === state) && matches(q, row.agent.agent_id, ...tagsOf(row.agent)),

@@ -44,8 +44,8 @@ export const COMMON = {
   "A trace id, a task id, a request_id or an idempotency key": "链路 ID、任务 ID、request_id 或幂等键",
   "The gateway does not answer.": "网关没有响应。",
   "This page fills in by itself once it is back.": "网关恢复后，本页会自动加载。",
-  "Open the link that the gateway printed when it started, or paste the token that this command prints.":
-    "请打开网关启动时打印的链接，或粘贴以下命令输出的令牌。",
+  "To sign in, paste the token that this command prints.": "请粘贴以下命令输出的令牌以登录。",
+  "This link has expired, or it is another gateway's.": "该链接已过期，或属于其他网关。",
   "The gateway refused that token. It may belong to another sidecar or mesh.":
     "网关拒绝了该令牌。它可能属于其他边车或其他网格。",
   "This is not JSON: {reason}": "这不是有效的 JSON：{reason}",
@@ -73,6 +73,7 @@ export const COMMON = {
   Compensating: "补偿中",
   Compensated: "已补偿",
   "Compensation failed": "补偿失败",
+  Ended: "已结束",
   Healthy: "健康",
   Active: "启用",
   Degraded: "降级",

@@ -150,4 +150,21 @@ export const WORK = {
     "已完成 {completed}/{total}，{running} 个运行中，{failed} 个失败",
   "Reject {step}? The run fails, and its finished steps are compensated.":
     "要驳回 {step} 吗？本次运行将失败，已完成的步骤会被补偿。",
+
+  // Schedules
+  Schedules: "定时任务",
+  Schedule: "定时任务",
+  When: "时间规则",
+  Starts: "启动内容",
+  "Last tick": "上次触发",
+  "Next tick": "下次触发",
+  Ticks: "触发次数",
+  Pause: "暂停",
+  Delete: "删除",
+  "Every {interval}": "每 {interval}",
+  "{fired} fired, {skipped} skipped": "已触发 {fired} 次，跳过 {skipped} 次",
+  "Delete the schedule {name}? This cannot be undone.": "要删除定时任务 {name} 吗？此操作无法撤销。",
+  "Times are in your browser's time zone.": "时间按浏览器所在时区显示。",
+  "No schedules": "还没有定时任务",
+  "A schedule starts a task or a workflow by cron or by interval.": "定时任务按 cron 或固定间隔启动任务或工作流。",
 };

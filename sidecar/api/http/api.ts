@@ -13,6 +13,7 @@ export interface Api {
   readonly starting: Promise<unknown> | undefined;
   /** Where this API listens. */
   readonly url: string;
+  readonly token: string;
   /** What the sidecar was started with. A gateway has none. */
   readonly manifest: Manifest | undefined;
   /** Start calls through this, so that a stop lets them finish. */

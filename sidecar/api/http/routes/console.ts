@@ -1,8 +1,13 @@
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import type { FastifyReply, FastifyRequest } from "fastify";
+import { z } from "zod";
 import { ReachError } from "../../../../protocol/errors.js";
+import { isSignInCode } from "../../../../protocol/sign-in.js";
 import type { RouteModule } from "../api.js";
+import { bodyOf } from "../request.js";
+
+const signInSchema = z.strictObject({ code: z.string() });
 
 /** Nothing runs or loads but the console's own files, and no string can become markup. */
 const POLICY = [
@@ -55,4 +60,14 @@ export const consoleRoutes: RouteModule = (app, api) => {
   serve("/", () => "index.html");
   serve("/logo.svg", () => "logo.svg");
   serve("/assets/:name", (name) => `assets/${name}`);
+
+  const doc = { summary: "Trade the code of a sign-in link for the token", body: signInSchema };
+  app.post("/v1/sign-in", { config: { public: true, doc }, bodyLimit: 1024 }, async (request, reply) => {
+    const { code } = bodyOf(request, signInSchema);
+    await api.starting;
+    if (!isSignInCode(code, api.token, Date.now())) {
+      throw new ReachError("FORBIDDEN", "The link has expired, or it is another gateway's. Use `agent-reach token`.");
+    }
+    return reply.header("cache-control", "no-store").send({ token: api.token });
+  });
 };
