@@ -25,7 +25,8 @@ test("totals equal what the agents reported, across retries and a restart of the
     if (n % 3 === 0 && attempt === 1) throw new Error("overloaded");
     return n;
   };
-  for (const n of [1, 2]) await mesh.join({ agentId: `llm:t:${n}`, capabilities: { "llm.chat": { idempotent: true, handler } } });
+  for (const n of [1, 2])
+    await mesh.join({ agentId: `llm:t:${n}`, capabilities: { "llm.chat": { idempotent: true, handler } } });
   const send = async (n) => {
     const options = { tenant: n % 4 < 2 ? "acme" : "北京", backoff: 1 };
     if (n % 2) return caller.call("llm.*", { n }, options);
@@ -56,9 +57,14 @@ test("totals equal what the agents reported, across retries and a restart of the
   const own = sumOf(reported.filter((report) => report.trace === trace));
   expect((await gateway.costs({ trace })).total.usage).toEqual(own);
   expect((await gateway.journey(trace)).totals.usage).toEqual(own);
-  expect((await gateway.costs({ tenant: "北京", since: "5m" })).total.usage).toEqual(sumOf(reported.filter(({ tenant }) => tenant === "北京")));
+  expect((await gateway.costs({ tenant: "北京", since: "5m" })).total.usage).toEqual(
+    sumOf(reported.filter(({ tenant }) => tenant === "北京")),
+  );
   expect((await gateway.costs({ until: "5m" })).rows).toEqual([]);
-  expect(await gateway.costs({ by: "trace", limit: 2 })).toMatchObject({ omitted: 34, total: { usage: sumOf(reported) } });
+  expect(await gateway.costs({ by: "trace", limit: 2 })).toMatchObject({
+    omitted: 34,
+    total: { usage: sumOf(reported) },
+  });
 });
 
 test("every call's time is counted, sampled or not, and a stopping agent stores what it has summed", async () => {
@@ -79,13 +85,17 @@ test("the wait for a person's answer is not run time", async () => {
   const sentAt = performance.now();
   const task = await caller.submit("ask", {});
   await reaches(task, "input_required");
-  await until(async () => (await gateway.insights.overview(0).agents.find(({ agent_id }) => agent_id === "asker:t:1")).busy === 0);
+  await until(
+    async () => (await gateway.insights.overview(0).agents.find(({ agent_id }) => agent_id === "asker:t:1")).busy === 0,
+  );
   const pausedAt = performance.now();
   await until(() => performance.now() - pausedAt > 300);
   await task.answer("yes");
   await task.result();
   const whole = performance.now() - sentAt;
-  const { run_ms } = await until(async () => (await gateway.costs({ capability: "ask" })).rows.find((row) => row.attempts));
+  const { run_ms } = await until(async () =>
+    (await gateway.costs({ capability: "ask" })).rows.find((row) => row.attempts),
+  );
   expect(run_ms).toBeLessThan(whole - 200);
 });
 

@@ -37,7 +37,11 @@ test("paging through a table gives what filtering and sorting a list does", () =
 test("a full table drops its oldest finished rows, and never unfinished work", () => {
   const table = new HopTable(2000);
   for (const n of range(20_000)) {
-    table.put({ id: `t${n}`, state: n % 100 ? "completed" : "routing", started: n, shared: n ? undefined : ["friend"] }, n, n);
+    table.put(
+      { id: `t${n}`, state: n % 100 ? "completed" : "routing", started: n, shared: n ? undefined : ["friend"] },
+      n,
+      n,
+    );
   }
   expect(table.size).toBeLessThanOrEqual(2000);
   expect(table.find({ state: "routing", limit: 1 }, 0).total).toBe(200);

@@ -1,8 +1,8 @@
 import { beforeAll, expect, test } from "vitest";
-import { toTraceId } from "../../protocol/trace.js";
-import { NotStartedError, PermanentError } from "../../sdk/index.js";
 import { AGENT_DEFAULTS } from "../../protocol/card.js";
 import { Payload } from "../../protocol/payload.js";
+import { toTraceId } from "../../protocol/trace.js";
+import { NotStartedError, PermanentError } from "../../sdk/index.js";
 import { aborted, failureOf, gate, range, reaches, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 import { flatten, observerOf, statesOf } from "./support.js";
@@ -22,7 +22,10 @@ const failsOnce = (_, ctx) => {
 };
 
 test("a task, its nested call and that call's retry make one tree, with no payload in it", async () => {
-  await mesh.join({ agentId: "inner:t:1", capabilities: { inner: { idempotent: true, timeout: "9s", handler: failsOnce } } });
+  await mesh.join({
+    agentId: "inner:t:1",
+    capabilities: { inner: { idempotent: true, timeout: "9s", handler: failsOnce } },
+  });
   const outer = async (input, ctx) => {
     await ctx.usage({ cost: 0.5 });
     return ctx.call("inner", input, { backoff: 1 });
@@ -38,9 +41,20 @@ test("a task, its nested call and that call's retry make one tree, with no paylo
   expect(journey.totals).toMatchObject({ hops: 2, usage: { USD: 0.5, tokens: 30 } });
   const [root] = journey.hops;
   expect(statesOf(root)).toEqual(["pending", "routing", "delivered", "ack_received", "completed"]);
-  expect(root).toMatchObject({ id: task.id, kind: "task", tenant: "acme", usage: { USD: 0.5 }, total_usage: { USD: 0.5, tokens: 30 } });
+  expect(root).toMatchObject({
+    id: task.id,
+    kind: "task",
+    tenant: "acme",
+    usage: { USD: 0.5 },
+    total_usage: { USD: 0.5, tokens: 30 },
+  });
   expect(root.attempts).toMatchObject([
-    { agent: "outer:t:1", reason: "the only candidate", timeout: { ms: 20_000, layer: "request" }, outcome: "completed" },
+    {
+      agent: "outer:t:1",
+      reason: "the only candidate",
+      timeout: { ms: 20_000, layer: "request" },
+      outcome: "completed",
+    },
   ]);
   expect(root.children).toMatchObject([{ kind: "call", caller: "outer:t:1", state: "completed", attempt: 2 }]);
   expect(root.children[0].attempts).toMatchObject([
@@ -54,7 +68,12 @@ test("a task, its nested call and that call's retry make one tree, with no paylo
   expect(JSON.stringify(journey)).not.toContain("private");
 
   const call = root.children[0].id;
-  for (const [id, focus] of [[task.id, task.id], ["key-42", task.id], [call, call], [` ${task.traceId.toUpperCase()} `, undefined]]) {
+  for (const [id, focus] of [
+    [task.id, task.id],
+    ["key-42", task.id],
+    [call, call],
+    [` ${task.traceId.toUpperCase()} `, undefined],
+  ]) {
     expect(await gateway.insights.journey(id)).toMatchObject({ trace_id: task.traceId, focus });
   }
   expect(await failureOf(gateway.insights.journey("a.b *>"))).toMatchObject({ code: "NOT_FOUND" });
@@ -94,7 +113,10 @@ test("a task's retries, its question and its wait in a queue each show", async (
   const [hop] = (await gateway.journey(retried.id, ({ totals }) => totals.usage.tokens === 30)).hops;
   const round = ["pending", "routing", "delivered", "ack_received"];
   expect(statesOf(hop)).toEqual([...round, ...round, "completed"]);
-  expect(hop.attempts).toMatchObject([{ outcome: "failed", usage: { tokens: 10 } }, { outcome: "completed", usage: { tokens: 20 } }]);
+  expect(hop.attempts).toMatchObject([
+    { outcome: "failed", usage: { tokens: 10 } },
+    { outcome: "completed", usage: { tokens: 20 } },
+  ]);
 
   const asking = await caller.submit("review", { ask: true });
   await reaches(asking, "input_required");
@@ -118,7 +140,9 @@ test("a call shows while it runs, and still shows after its sender has died", as
   await mesh.join({ agentId: "slow:t:1", capabilities: { slow } });
   const sender = await mesh.spawnAgent({ agentId: "doomed:t:1", capabilities: { doomed: {} } });
   const stop = new AbortController();
-  void caller.call("doomed", { name: "a", call: "slow" }, { traceId: "doomed", signal: stop.signal }).catch(() => undefined);
+  void caller
+    .call("doomed", { name: "a", call: "slow" }, { traceId: "doomed", signal: stop.signal })
+    .catch(() => undefined);
   await started.opened;
   const running = await gateway.journey("doomed", ({ hops }) => hops[0].children[0]?.reached);
   expect(running.diagnosis.text).toBe("doomed → slow is with slow:t:1, which has not finished.");
@@ -138,7 +162,12 @@ test("past the sampling limit, failures and retries are still kept", async () =>
   await mesh.join({ agentId: "busy:t:1", capacity: 1000, capabilities: { busy: { idempotent: true, handler } } });
   const { sidecar } = await observerOf(mesh, { role: "operator" });
   const call = (input, traceId) =>
-    sidecar.call("busy", Payload.fromValue(input), { backoff: [1] }, { trace: traceId && { traceId: toTraceId(traceId) } });
+    sidecar.call(
+      "busy",
+      Payload.fromValue(input),
+      { backoff: [1] },
+      { trace: traceId && { traceId: toTraceId(traceId) } },
+    );
   // The limit starts again each second, so go on until one burst lies within a second.
   const { round, plain } = await until(async () => {
     const round = crypto.randomUUID();
@@ -169,7 +198,8 @@ test("an agent reads only the hops that it is a party to, even in a trace that i
 });
 
 test("the history filters calls and tasks alike, and pages through each once", async () => {
-  const sort = ({ fail, wait }, ctx) => (wait ? aborted(ctx.signal) : fail ? Promise.reject(new PermanentError("no")) : 1);
+  const sort = ({ fail, wait }, ctx) =>
+    wait ? aborted(ctx.signal) : fail ? Promise.reject(new PermanentError("no")) : 1;
   await mesh.join({ agentId: "sort:t:1", capacity: 100, capabilities: { sort } });
   const tenant = "分页";
   const tasks = [];
@@ -192,7 +222,8 @@ test("the history filters calls and tasks alike, and pages through each once", a
   const count = async (query) => (await gateway.history({ tenant, ...query })).hops.length;
   expect(await count({ state: "failed", kind: "call", agent: "sort:t:1", capability: "SORT" })).toBe(3);
   expect(await count({ kind: "task", trace_id: "paged", root: "true", since: "1h" })).toBe(30);
-  for (const query of [{ kind: "run" }, { until: "1h" }, { min_duration: "1h" }, { caller: "no:such:one" }]) expect(await count(query)).toBe(0);
+  for (const query of [{ kind: "run" }, { until: "1h" }, { min_duration: "1h" }, { caller: "no:such:one" }])
+    expect(await count(query)).toBe(0);
   expect((await failureOf(gateway.history({ before: "gone" }))).code).toBe("INVALID_INPUT");
 
   const newestFirst = tasks.map(({ id }) => id).reverse();

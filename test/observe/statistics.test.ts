@@ -17,7 +17,9 @@ const pageWhere = (gateway, ready) => until(() => [gateway.insights.metrics()].f
 
 test("with the registry down, each gateway counts all work once, and an idle sidecar sends nothing", async () => {
   const reporters = new Set();
-  gateways[0].sidecar.broker.listen(subjects.gossip("statistics", ANY_ADDRESS), ({ subject }) => reporters.add(subject));
+  gateways[0].sidecar.broker.listen(subjects.gossip("statistics", ANY_ADDRESS), ({ subject }) =>
+    reporters.add(subject),
+  );
   const name = 'say "你好"\\';
   const say = async ({ fail }, ctx) => {
     await ctx.usage({ tokens: 2 });
@@ -30,7 +32,10 @@ test("with the registry down, each gateway counts all work once, and an idle sid
   await failureOf(caller.call("made-up-name", {}));
 
   for (const gateway of gateways) {
-    const page = await pageWhere(gateway, (text) => sampleOf(text, "reach_requests_total") >= 306 && sampleOf(text, "reach_attempts_total") >= 305);
+    const page = await pageWhere(
+      gateway,
+      (text) => sampleOf(text, "reach_requests_total") >= 306 && sampleOf(text, "reach_attempts_total") >= 305,
+    );
     const capability = 'say \\"你好\\"\\\\';
     expect(sampleOf(page, "reach_requests_total", { capability, kind: "call", code: "OK" })).toBe(297);
     expect(sampleOf(page, "reach_requests_total", { capability, kind: "task" })).toBe(5);
@@ -60,7 +65,12 @@ test("busy slots, the backlog by priority, retries and ejections show", async ()
   const [gateway] = gateways;
   const page = await pageWhere(
     gateway,
-    (text) => sampleOf(text, "reach_queue_depth") === 4 && sampleOf(text, "reach_busy_slots") === 2 && sampleOf(text, "reach_ejections_total") > 0 && sampleOf(text, "reach_queue_oldest_seconds", { priority: 2 }) > 0 && sampleOf(text, "reach_attempts_total", { agent: "broken:t:1" }) === 5,
+    (text) =>
+      sampleOf(text, "reach_queue_depth") === 4 &&
+      sampleOf(text, "reach_busy_slots") === 2 &&
+      sampleOf(text, "reach_ejections_total") > 0 &&
+      sampleOf(text, "reach_queue_oldest_seconds", { priority: 2 }) > 0 &&
+      sampleOf(text, "reach_attempts_total", { agent: "broken:t:1" }) === 5,
   );
   expect(sampleOf(page, "reach_queue_depth", { priority: 2 })).toBe(3);
   expect(sampleOf(page, "reach_retries_total", { capability: "broken" })).toBe(4);
