@@ -1,4 +1,4 @@
-import { JetStreamApiCodes, JetStreamApiError, type StreamConfig } from "@nats-io/jetstream";
+import { JetStreamApiCodes, JetStreamApiError, jetstreamManager, type StreamConfig } from "@nats-io/jetstream";
 import { errors, nanos } from "@nats-io/transport-node";
 import { messageOf, parseInput, ReachError } from "../protocol/errors.js";
 import { digest } from "../protocol/names.js";
@@ -30,7 +30,7 @@ const DAY = 86_400_000;
 
 type StreamDefinition = Partial<StreamConfig> & { name: string };
 
-function streams(settings: Settings): StreamDefinition[] {
+function streams(settings: Settings, inboxBytes = -1): StreamDefinition[] {
   const bucket = { allow_direct: true, allow_rollup_hdrs: true, discard: "new" } as const;
   const counters = { allow_msg_counter: true, max_msgs_per_subject: 1 };
   return [
@@ -64,6 +64,9 @@ function streams(settings: Settings): StreamDefinition[] {
       subjects: [subjects.public("submit", ">"), subjects.client("*", "submit", ">")],
       // Message ids are stream-wide, so with a real window one client could suppress another's submission.
       duplicate_window: nanos(100),
+      // Plain clients write here unchecked, and a full store would refuse the outcomes of running tasks.
+      max_bytes: inboxBytes,
+      discard: "new",
     },
     { name: BLOB_STREAM, subjects: [`$O.${BLOB_BUCKET}.C.>`, `$O.${BLOB_BUCKET}.M.>`], ...bucket },
     {
@@ -125,7 +128,9 @@ export const sharedStreams = (): StreamDefinition[] =>
 const parseSettings = (text: unknown): Settings => parseInput(settingsSchema, text, "The mesh settings");
 
 async function storedMetadata(broker: Broker): Promise<Record<string, string>> {
-  const info = await broker.jsm.streams.info(TASK_STREAM).catch((error: unknown) => {
+  // A cluster ignores requests during an election, so asking again beats a long wait.
+  const jsm = await jetstreamManager(broker.nc, { checkAPI: false, timeout: 1500 });
+  const info = await jsm.streams.info(TASK_STREAM).catch((error: unknown) => {
     if (error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound) return undefined;
     throw error;
   });
@@ -135,6 +140,7 @@ async function storedMetadata(broker: Broker): Promise<Record<string, string>> {
 /** How long a cluster may take to elect its leaders. */
 const ELECTION_WAIT = 30_000;
 const NO_SUITABLE_PEERS = 10_005;
+const INSUFFICIENT_STORAGE = 10_047;
 
 const isElecting = (error: unknown): boolean =>
   error instanceof errors.TimeoutError ||
@@ -143,6 +149,9 @@ const isElecting = (error: unknown): boolean =>
   (error instanceof JetStreamApiError && (error.status === 503 || error.code === NO_SUITABLE_PEERS));
 
 function explainStorage(error: unknown): never {
+  if (error instanceof JetStreamApiError && error.code === INSUFFICIENT_STORAGE) {
+    throw new ReachError("SETUP", "The broker has too little storage for the streams. Free disk, or raise --storage.");
+  }
   if (!isElecting(error)) throw error;
   const fix = "Check that JetStream is on, that most nodes are up, and that replicas is no more than their number.";
   throw new ReachError("BROKER_UNAVAILABLE", `The broker's storage is not ready (${messageOf(error)}). ${fix}`);
@@ -154,6 +163,16 @@ export function provision(broker: Broker, changes: SettingsText = {}): Promise<S
   return persist(wait, isElecting, () => applyLayout(broker, changes)).catch(explainStorage);
 }
 
+/** A tenth of the storage, but never less than the inbox holds: a lower limit would evict accepted submissions. */
+async function inboxLimit({ jsm }: Broker, { replicas }: Settings, exists: boolean): Promise<number> {
+  const { max_storage } = (await jsm.getAccountInfo()).limits;
+  if (max_storage <= 0) return -1;
+  const share = Math.floor(max_storage / replicas / 10);
+  if (!exists) return share;
+  const { state, config } = await jsm.streams.info(INBOX_STREAM);
+  return state.bytes > share / 2 && config.max_bytes > share ? config.max_bytes : Math.max(share, state.bytes);
+}
+
 async function applyLayout(broker: Broker, changes: SettingsText): Promise<Settings> {
   const { cluster, server_name } = broker.nc.info ?? {};
   // A lone server with leaf nodes gives its own name as its cluster's.
@@ -162,8 +181,14 @@ async function applyLayout(broker: Broker, changes: SettingsText): Promise<Setti
   const text = { ...defaults, ...JSON.parse(stored.settings ?? "{}"), ...changes };
   const settings = parseSettings(text);
   const existing = new Set(await broker.jsm.streams.names().next());
-  const configs = streams(settings).map((definition) => ({ num_replicas: settings.replicas, ...definition }));
+  const inboxBytes = await inboxLimit(broker, settings, existing.has(INBOX_STREAM));
+  const configs = streams(settings, inboxBytes).map((definition) => ({
+    num_replicas: settings.replicas,
+    ...definition,
+  }));
   const layout = digest(JSON.stringify(configs));
+  // The inbox goes first: while its reservation is more than a shrunken store has, every other update is refused.
+  configs.sort((a, b) => Number(b.name === INBOX_STREAM) - Number(a.name === INBOX_STREAM));
   for (const config of configs) {
     // A stream with one replica cannot be updated while its node is down, which must not stop a registry's start.
     if (existing.has(config.name) && stored.layout === layout) continue;

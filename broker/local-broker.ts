@@ -60,7 +60,11 @@ function prepare(folder: MeshFolder, port: number, storageBytes = roomFor(folder
   const clientCreds = ensureIssued(folder, record, meshId("client", "local"));
   saveAccounts(folder, record);
   const config = folder.path("nats", "local.conf");
-  writePrivateFile(config, nodeConfig({ name: "local", listen, storeDir: folder.path("store"), storageBytes }));
+  // The account's limit is the one that counts. Unlike the server's, it may fall below what streams have reserved.
+  writePrivateFile(
+    config,
+    nodeConfig({ name: "local", listen, storeDir: folder.path("store"), storageBytes: 2 ** 50 }),
+  );
   return { url, operatorCreds, clientCreds, config };
 }
 
