@@ -131,7 +131,7 @@ services:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
     volumes: ["./prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
-    secrets: [gateway_token, shouter_token, editor_token]
+    secrets: [gateway_token]
 
   grafana:
     image: grafana/grafana:12.1.0
@@ -147,8 +147,6 @@ networks:
 
 secrets:
   gateway_token: { environment: GATEWAY_TOKEN }
-  shouter_token: { environment: SHOUTER_TOKEN }
-  editor_token: { environment: EDITOR_TOKEN }
 
 volumes:
   mesh:

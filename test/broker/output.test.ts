@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { formatCsv, formatTable } from "../../cli/output.js";
+import { formatTable } from "../../cli/output.js";
+import { formatCsv } from "../../protocol/csv.js";
 
 test("a table lines up Chinese text and drops what would steer the terminal", () => {
   const rows = [
