@@ -130,6 +130,13 @@ test.each([[[]], [["Expect: 100-continue"]]])("a body past 64 MiB is refused bef
   expect(await answer()).toMatch(/^HTTP\/1.1 413.*PAYLOAD_TOO_LARGE/s);
 });
 
+test("a body of unstated length is refused once it passes 64 MiB", async () => {
+  const { socket, answer } = raw(gateway, ["POST /v1/call/echo HTTP/1.1", "Transfer-Encoding: chunked", "", ""]);
+  const megabyte = Buffer.from(`100000\r\n${" ".repeat(2 ** 20)}\r\n`);
+  for (let sent = 0; sent <= 64; sent++) socket.write(megabyte);
+  expect(await answer()).toMatch(/^HTTP\/1.1 413.*PAYLOAD_TOO_LARGE/s);
+});
+
 test("slow clients are cut off, and a call that outlasts those limits is not", async () => {
   const strict = await embedSidecar(mesh.broker, undefined, { headersMs: 400, requestMs: 600 });
   release = gate();

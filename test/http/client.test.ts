@@ -1,3 +1,4 @@
+import { channel } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import fc from "fast-check";
@@ -6,7 +7,6 @@ import { expect, test, vi } from "vitest";
 import { fromHeaderValue, toHeaderValue } from "../../protocol/http-text.js";
 import { HttpClient } from "../../sidecar/links/http-client.js";
 import { cleanUp } from "../support/cleanup.js";
-import { range } from "../support/mesh.js";
 
 vi.mock("undici", { spy: true });
 
@@ -29,18 +29,16 @@ test("the client has no timeout of its own for a silent agent", async () => {
   expect(vi.mocked(Client).mock.lastCall[1]).toMatchObject({ headersTimeout: 0, bodyTimeout: 0 });
 });
 
-test("a request that meets a connection which the server has just closed runs exactly once", async () => {
-  for (const ticks of range(4)) {
-    let runs = 0;
-    const { server, post } = await serve((_, response) => response.end(String(++runs)));
-    await post();
-    await new Promise((resolve) => setTimeout(resolve, 5));
-    // The close lands at each moment from before the request is queued to just before it is written.
-    const second = ticks % 2 ? undefined : post();
-    if (ticks < 2) server.closeIdleConnections();
-    else process.nextTick(() => server.closeIdleConnections());
-    expect([await (second ?? post()), runs]).toEqual(["answered", 2]);
-  }
+test("a request that is written just as the server closes the connection runs exactly once", async () => {
+  let runs = 0;
+  const { server, post } = await serve((_, response) => response.end(String(++runs)));
+  await post();
+  // This fires after the client's last look at the socket, and before its write.
+  const beforeWrite = channel("undici:client:sendHeaders");
+  const close = vi.fn().mockImplementationOnce(() => server.closeIdleConnections());
+  beforeWrite.subscribe(close);
+  cleanUp(() => beforeWrite.unsubscribe(close));
+  expect([await post(), runs, close.mock.calls.length]).toEqual(["answered", 2, 2]);
 });
 
 test("a request that the server read before it closed is never sent again", async () => {
