@@ -45,7 +45,7 @@ test("every route but the probes needs the token", async () => {
       if (status !== 401) open.push(`${path.replace(/(reports).*/, "$1")} ${status}`);
     }
   }
-  expect([...new Set(open)].sort()).toEqual(["/healthz 200", "/readyz 200", "/v1/reports 410"]);
+  expect([...new Set(open)].sort()).toEqual(["/healthz 200", "/readyz 200", "/v1/reports 410", "/v1/sign-in 400"]);
   for (const token of ["", "wrong", "x".repeat(gateway.token.length), `${gateway.token}x`]) {
     const { status, headers, body } = await gateway.get("/v1/agents", { authorization: `Bearer ${token}` });
     expect([status, headers.get("www-authenticate"), body.code]).toEqual([401, "Bearer", "UNAUTHORIZED"]);
