@@ -1,9 +1,10 @@
 import type { HopAttempt, HopSummary } from "../../protocol/reports.js";
 import { isFinished, isRunning, type Task, type TaskState } from "../../protocol/task.js";
+import { advanceSchema } from "../../protocol/workflow/log.js";
 import { partiesTo } from "../tasks/view.js";
 import { describeWork, type HopDraft, isoOf, outcomeOf, wasAnswered } from "./hop.js";
 
-export function summarizeTask(task: Task): HopSummary {
+function summarizeTask(task: Task): HopSummary {
   return {
     ...describeWork(task.work),
     kind: task.kind ?? "task",
@@ -78,6 +79,7 @@ export function taskHop(records: Task[], now: number): HopDraft | undefined {
   const end = isFinished(last.state) ? (events.at(-1)?.at_ms ?? last.updated_at) : now;
   return {
     summary: summarizeTask({ ...last, updated_at: end }),
+    step: last.on_end && advanceSchema.safeParse(last.on_end).data?.task?.step,
     start: last.created_at,
     end,
     events,

@@ -63,6 +63,7 @@ function workFor({ task: { work: above } }: StoredTask, { ref, role, options, ke
     span_id: randomId(16),
     parent_span_id: above.span_id,
     sampled: above.sampled,
+    recorded: above.recorded,
     source_agent: above.source_agent,
     capability,
     priority: options.priority ?? above.priority,
