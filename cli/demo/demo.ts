@@ -54,7 +54,7 @@ export async function runDemo(once: boolean): Promise<void> {
     await tellStories({ mesh, local, cast, say, check });
     if (once) return await close();
 
-    console.log(invitation(local.url, commandFor(dir)));
+    console.log(invitation(local.url, commandFor(dir), consoleLink(dir, local.url)));
     while (!closing) {
       await mesh.call("greet", { name: "world" }).catch((error) => closing ?? say(String(error)));
       await sleep(2000);
@@ -82,7 +82,7 @@ async function tellStories(scene: Scene): Promise<void> {
   }
 }
 
-const invitation = (url: string, command: string): string => `
+const invitation = (url: string, command: string, link: string): string => `
 The mesh stays up at ${url}, with a little traffic, until Ctrl-C. In another terminal, try:
 
    reach() { ${command} "$@"; }
@@ -90,4 +90,8 @@ The mesh stays up at ${url}, with a little traffic, until Ctrl-C. In another ter
    reach call translate '{"text":"Hello","language":"zh"}'
    reach submit greet '{"name":"Ada"}' --priority high --wait
    curl -H "Authorization: Bearer $(reach token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
+
+Or watch it in the console (this link signs in for an hour):
+
+   ${link}
 `;

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ApiTokens } from "../../broker/api-tokens.js";
 import { Broker } from "../../broker/connection.js";
 import { readSettings } from "../../broker/layout.js";
 import { obtainTicket } from "../../broker/ticket.js";
@@ -35,6 +36,11 @@ test("up prints a working command, keeps its folder private, restarts each part 
     return JSON.parse(shell.stdout()).agents;
   };
   expect(await agents()).toEqual([]);
+
+  const [, url, code] = await up.waitFor(/(http:\S+)#sign-in=(\S+)/);
+  const { token } = await (await fetch(`${url}v1/sign-in`, { method: "POST", body: JSON.stringify({ code }) })).json();
+  expect(token).toBe(new ApiTokens(dir).find()?.token);
+  expect(up.output()).not.toContain(token);
 
   const secrets = readdirSync(dir, { recursive: true, encoding: "utf8" }).filter((path) => !path.startsWith("store"));
   expect(secrets).toContain("root.key");
