@@ -23,6 +23,7 @@ import * as policy from "./commands/policy.js";
 import * as registry from "./commands/registry.js";
 import * as restore from "./commands/restore.js";
 import * as resume from "./commands/resume.js";
+import * as run from "./commands/run.js";
 import * as sidecar from "./commands/sidecar.js";
 import * as submit from "./commands/submit.js";
 import * as task from "./commands/task.js";
@@ -30,6 +31,7 @@ import * as token from "./commands/token.js";
 import * as trace from "./commands/trace.js";
 import * as up from "./commands/up.js";
 import * as weight from "./commands/weight.js";
+import * as workflow from "./commands/workflow.js";
 import { printError } from "./output.js";
 
 const program = new Command("agent-reach")
@@ -47,6 +49,8 @@ demo.register(program);
 call.register(program);
 submit.register(program);
 task.register(program);
+run.register(program);
+workflow.register(program);
 broadcast.register(program);
 agents.register(program);
 ping.register(program);

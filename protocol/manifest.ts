@@ -44,7 +44,10 @@ const deliveryShape = { endpoint: urlSchema.optional(), body: oneOf("envelope", 
 
 const offerShape = {
   description: text.max(4000).optional(),
-  constraints: z.preprocess((given) => (typeof given === "string" ? [given] : given), z.array(text.min(1))).default([]),
+  constraints: z
+    .preprocess((given) => (typeof given === "string" ? [given] : given), z.array(text.min(1)))
+    .meta({ written: { type: "string" } })
+    .default([]),
   idempotent: flag.optional(),
   preemptible: flag.default(false),
   timeout: timeoutSchema.optional(),
@@ -59,10 +62,12 @@ const offeredNameSchema = z
   .refine((name) => !/[，、]/.test(name), "holds a full-width comma. Separate capabilities with , instead")
   .pipe(exactTagSchema);
 
-const capabilityEntrySchema = z.preprocess(
-  (given) => (typeof given === "object" ? given : { name: given }),
-  fields({ name: offeredNameSchema, ...offerShape }),
-);
+const capabilityEntrySchema = z
+  .preprocess(
+    (given) => (typeof given === "object" ? given : { name: given }),
+    fields({ name: offeredNameSchema, ...offerShape }),
+  )
+  .meta({ written: { type: "string" } });
 export type Offer = z.output<typeof capabilityEntrySchema>;
 
 const skillSchema = fields({ domain: exactTagSchema, action: exactTagSchema, ...offerShape })

@@ -12,6 +12,7 @@ export type Outcome = Pick<CallResult, "result">;
 export interface Backend extends Pick<Sidecar, "id" | "broadcast" | "ping" | "close"> {
   call(capability: string, input: Payload, options?: WorkOptions, origin?: Origin): Promise<Outcome>;
   readonly tasks: Pick<Sidecar["tasks"], TaskVerb> & { result(id: string, origin?: Origin): Promise<Outcome> };
+  readonly runs: Pick<Sidecar["runs"], "start" | "inspect" | "resume">;
   agents(all: boolean): Promise<AgentListing[]>;
 }
 

@@ -73,6 +73,11 @@ export class Context {
     return Requests.prototype.submit.bind(this.#nested());
   }
 
+  /** A nested run of a workflow. It inherits what a nested task does. */
+  get run(): Requests["run"] {
+    return Requests.prototype.run.bind(this.#nested());
+  }
+
   /** A handle on any task. Waiting on it lends this handler's slot to nested work. */
   get task(): Requests["task"] {
     return Requests.prototype.task.bind(this.#nested());

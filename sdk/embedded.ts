@@ -7,6 +7,7 @@ export async function embed(options: SidecarOptions): Promise<Backend> {
   return {
     id: sidecar.id,
     tasks: sidecar.tasks,
+    runs: sidecar.runs,
     call: sidecar.call.bind(sidecar),
     broadcast: sidecar.broadcast.bind(sidecar),
     ping: sidecar.ping.bind(sidecar),

@@ -54,6 +54,14 @@ export interface SubmitOptions extends RequestOptions {
   callback?: string;
 }
 
+/** `timeout`, `delay`, `budget`, `idempotencyKey` and `callback` are the whole run's. The rest are its steps' defaults. */
+export interface RunOptions extends SubmitOptions {
+  /** The run pauses before each of these steps, until `resume()`. */
+  breakBefore?: string | string[];
+}
+
+export const breakBeforeSchema = z.preprocess((given) => [given ?? []].flat(), z.array(z.string()));
+
 const { idempotency_key: idempotencyKey, ...work } = workOptionsSchema.shape;
 
 const requestSchema = optionsSchema({

@@ -1,12 +1,15 @@
-import { type ErrorInfo, ReachError } from "../protocol/errors.js";
+import { type ErrorInfo, parseInput, ReachError } from "../protocol/errors.js";
 import { Payload } from "../protocol/payload.js";
+import type { WorkflowDefinition } from "../protocol/workflow/definition.js";
 import type { Attempt } from "../sidecar/links/link.js";
 import { type Backend, valueOfOutcome } from "./backend.js";
 import { CallStream, type StreamOptions } from "./call-stream.js";
 import {
+  breakBeforeSchema,
   type CallOptions,
   type Request,
   type RequestOptions,
+  type RunOptions,
   readRequest,
   type SubmitOptions,
 } from "./request-options.js";
@@ -75,6 +78,20 @@ export class Requests {
     const receipt = await this.#send(payload, options, (...request) =>
       this.#backend.tasks.submit(checkName(capability), ...request),
     );
+    return TaskHandle.submitted(this.#backend, receipt, this.#parent);
+  }
+
+  /** Starts a workflow, and resolves once the run is on disk. `workflow` is a definition, its YAML, or a saved name. */
+  async run<Result = Json>(
+    workflow: WorkflowDefinition | string,
+    input?: unknown,
+    { breakBefore, ...options }: RunOptions = {},
+  ): Promise<SubmittedTask<Result>> {
+    const receipt = await this.#send(input, options, (payload, given, origin) => {
+      const break_before =
+        breakBefore === undefined ? undefined : parseInput(breakBeforeSchema, breakBefore, "breakBefore");
+      return this.#backend.runs.start(workflow, payload, { ...given, break_before }, origin);
+    });
     return TaskHandle.submitted(this.#backend, receipt, this.#parent);
   }
 

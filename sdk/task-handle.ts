@@ -5,6 +5,7 @@ import { Payload } from "../protocol/payload.js";
 import type { Attempt } from "../sidecar/links/link.js";
 import type { Origin } from "../sidecar/requests.js";
 import { type Backend, valueOfOutcome } from "./backend.js";
+import { plainRun, type Run } from "./run-view.js";
 import { plainTask, type Task, type TaskEvent } from "./task-view.js";
 import { type Duration, type Json, optionsSchema, orMilliseconds, signalSchema } from "./values.js";
 
@@ -93,6 +94,16 @@ export class TaskHandle<Result = Json> {
   async answer(value: unknown, questionId?: string): Promise<Task<Result>> {
     const answer = Payload.fromValue(value, "The answer");
     return plainTask(await this.#backend.tasks.answer(this.id, questionId, answer, this.#origin()));
+  }
+
+  /** For a workflow's run: its input, and each step's state and result. */
+  async inspect(): Promise<Run<Result>> {
+    return plainRun(await this.#backend.runs.inspect(this.id, this.#origin()));
+  }
+
+  /** For a workflow's run: passes the breakpoint before `step`, or all that it waits at. */
+  async resume(step?: string): Promise<Task<Result>> {
+    return plainTask(await this.#backend.runs.resume(this.id, step, this.#origin()));
   }
 
   #origin(options?: WaitOptions): Origin {

@@ -24,7 +24,7 @@ const MAX_KNOWN_SENDERS = 4096;
 /** Frames to and from other sidecars. Those for one peer that are ready in the same turn share a NATS message. */
 export class Peers {
   /** Called with a batch that certainly reached nobody. */
-  onBounce: (batch: number) => void = () => {};
+  readonly bounceListeners: ((batch: number) => void)[] = [];
 
   readonly #broker: Broker;
   readonly #address: string;
@@ -42,7 +42,7 @@ export class Peers {
     this.#bouncePrefix = `${broker.inbox}.${self.incarnation}.b.`;
     broker.listen(subjects.peer(address, ANY_ADDRESS), (message) => this.#receive(message));
     broker.listen(`${this.#bouncePrefix}*`, ({ subject, headers }) => {
-      if (headers?.code === 503) this.onBounce(Number(subject.slice(this.#bouncePrefix.length)));
+      if (headers?.code === 503) this.#bounce(Number(subject.slice(this.#bouncePrefix.length)));
     });
   }
 
@@ -81,7 +81,11 @@ export class Peers {
     if (this.#broker.connected) {
       const reply = tracked ? this.#bouncePrefix + id : undefined;
       this.#broker.publish(subjects.peer(to, this.#address), Buffer.from(text), reply);
-    } else if (tracked) setImmediate(this.onBounce, id);
+    } else if (tracked) setImmediate(() => this.#bounce(id));
+  }
+
+  #bounce(batch: number): void {
+    for (const listener of this.bounceListeners) listener(batch);
   }
 
   #receive({ subject, data }: Msg): void {

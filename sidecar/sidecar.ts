@@ -107,6 +107,7 @@ export class Sidecar {
       chores: this.#chores,
       factory: this.#factory,
       services: this.#services,
+      tasks: () => this.tasks,
     });
     this.tasks = new Tasks(this.context, this.#factory, this.#services.submissions, this.#services.watch, this.runs);
     this.#clockTimer = setInterval(() => clock.sync().catch(() => undefined), CLOCK_SYNC_EVERY);

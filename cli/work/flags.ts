@@ -8,7 +8,7 @@ export interface WorkFlags extends Record<string, unknown> {
   traceparent?: string;
 }
 
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+export const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
 export const JSON_FLAG = ["--json", "print JSON, for scripts"] as const;
 export const PAYLOAD_HELP = "JSON, @file, or - for the standard input";

@@ -277,3 +277,9 @@ function readOptions(values: unknown): WorkOptions {
 
 export const edgesOf = ({ steps }: Workflow): { from: string; to: string }[] =>
   [...steps.values()].flatMap(({ name, needs }) => needs.map((from) => ({ from, to: name })));
+
+export const outlineOf = (workflow: Workflow) => ({
+  name: workflow.name,
+  steps: [...workflow.steps.keys()],
+  edges: edgesOf(workflow),
+});

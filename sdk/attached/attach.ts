@@ -9,6 +9,7 @@ import type { Declared } from "../connect-options.js";
 import { Endpoint } from "./endpoint.js";
 import { asJson, HttpClient } from "./http-client.js";
 import { remoteCalls } from "./remote-calls.js";
+import { remoteRuns } from "./remote-runs.js";
 import { remoteTasks } from "./remote-tasks.js";
 
 const REPEAT_MS = 1000;
@@ -23,7 +24,7 @@ export async function attach(
   logLevel: string | undefined,
 ): Promise<Backend> {
   const http = new HttpClient(readUrl(address), readToken());
-  const requests = { ...remoteCalls(http), tasks: remoteTasks(http) };
+  const requests = { ...remoteCalls(http), tasks: remoteTasks(http), runs: remoteRuns(http) };
   let endpoint: Endpoint | undefined;
   let repeat: NodeJS.Timeout | undefined;
   const close = async (graceMs = DEFAULT_GRACE_MS) => {

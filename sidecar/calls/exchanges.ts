@@ -76,7 +76,7 @@ export class Exchanges {
       exchange.chunks++;
       exchange.onChunk?.(body);
     });
-    peers.onBounce = (batch) => this.#onBounce(batch);
+    peers.bounceListeners.push((batch) => this.#onBounce(batch));
   }
 
   open(card: Card, now: number, deadline: number): Exchange {

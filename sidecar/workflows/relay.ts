@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { encodeFrame } from "../../protocol/frames.js";
 import { type Advance, advanceSchema } from "../../protocol/workflow/log.js";
 import type { Context } from "../context.js";
 import type { Driver } from "./driver.js";
@@ -16,7 +17,7 @@ const MAX_RELAYS = 2;
 export class Relay {
   readonly #context: Context;
   readonly #driver: Driver;
-  readonly #answers = new Map<number, (done: boolean) => void>();
+  readonly #answers = new Map<number, { batch: number; answer: (done: boolean) => void }>();
   readonly #silent = new LRUCache<string, true>({ max: 1000, ttl: SILENCE_REMEMBERED });
   #count = 0;
 
@@ -25,7 +26,10 @@ export class Relay {
     this.#driver = driver;
     context.peers.on("advanced", ({ n, done }, _body, from) => {
       this.#silent.delete(from.address);
-      this.#answers.get(n)?.(done);
+      this.#answers.get(n)?.answer(done);
+    });
+    context.peers.bounceListeners.push((bounced) => {
+      for (const { batch, answer } of this.#answers.values()) if (batch === bounced) answer(false);
     });
   }
 
@@ -60,7 +64,8 @@ export class Relay {
 
   #pass(to: string, advance: Advance, relays: number): Promise<boolean> {
     const n = ++this.#count;
-    this.#context.peers.send(to, { v: 1, type: "advance", n, relays }, JSON.stringify(advance));
+    const frame = encodeFrame({ v: 1, type: "advance", n, relays }, JSON.stringify(advance));
+    const batch = this.#context.peers.sendEncoded(to, frame, true);
     return new Promise((resolve) => {
       const answer = (done: boolean) => {
         clearTimeout(timer);
@@ -71,7 +76,7 @@ export class Relay {
         this.#silent.set(to, true);
         answer(false);
       }, PATIENCE);
-      this.#answers.set(n, answer);
+      this.#answers.set(n, { batch, answer });
     });
   }
 }

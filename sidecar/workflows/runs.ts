@@ -1,11 +1,14 @@
 import { z } from "zod";
 import type { StoredTask } from "../../broker/task-store.js";
+import { normalizeTag } from "../../protocol/names.js";
 import type { WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
 import type { Origin, Receipt, TaskView } from "../requests.js";
+import type { TaskFilter } from "../tasks/listing.js";
 import type { TaskServices } from "../tasks/services.js";
+import type { Tasks } from "../tasks/tasks.js";
 import type { WorkFactory } from "../work.js";
 import type { Engine } from "./engine.js";
 import type { RunView } from "./view.js";
@@ -21,7 +24,11 @@ export interface RunParts {
   chores: Chores;
   factory: WorkFactory;
   services: TaskServices;
+  /** A function, because tasks and runs each need the other. */
+  tasks: () => Tasks;
 }
+
+export const runCapability = (name: string): string => normalizeTag(`workflow:${name}`);
 
 /** What callers can do with runs, beyond what they can do with any task. Its code is loaded on first use. */
 export class Runs {
@@ -64,6 +71,16 @@ export class Runs {
   /** The run without its results, now and after each change, until it has ended. */
   async *follow(id: string, origin: Origin = {}): AsyncGenerator<RunView> {
     yield* (await this.#engine).inspector.follow(id, origin);
+  }
+
+  /** Newest first, without their steps. */
+  list(
+    { workflow, ...filter }: Omit<TaskFilter, "capability"> & { workflow?: string } = {},
+    origin: Origin = {},
+  ): Promise<TaskView[]> {
+    return this.#parts
+      .tasks()
+      .list({ ...filter, kind: "run", capability: workflow && runCapability(workflow) }, origin);
   }
 
   /** Passes the breakpoint before `step`, or all that the run waits at. */

@@ -18,8 +18,8 @@ import type { Committer } from "./committer.js";
 import type { Definitions, Resolved } from "./definitions.js";
 import type { Driver } from "./driver.js";
 import { newRun, type RunLog } from "./run-log.js";
-import type { RunOptions, RunParts } from "./runs.js";
-import { headerFor, runCapability } from "./steps.js";
+import { type RunOptions, type RunParts, runCapability } from "./runs.js";
+import { headerFor } from "./steps.js";
 
 const MAX_TRIES = 5;
 

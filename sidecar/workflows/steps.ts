@@ -5,7 +5,6 @@ import { choreWrite, type Write } from "../../broker/writer.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { stringifyJson } from "../../protocol/json.js";
-import { normalizeTag } from "../../protocol/names.js";
 import type { WorkOptions } from "../../protocol/options.js";
 import { isBlob, Payload } from "../../protocol/payload.js";
 import { subjects } from "../../protocol/subjects.js";
@@ -19,7 +18,7 @@ import type { Place } from "../tasks/placement.js";
 import { hashInput, termsOf } from "../tasks/submissions.js";
 import { checkWebhookUrl } from "../webhooks.js";
 import type { Run } from "./run-log.js";
-import type { RunParts } from "./runs.js";
+import { type RunParts, runCapability } from "./runs.js";
 
 const MAX_INLINE_DEFINITION = 32 * 1024;
 
@@ -31,8 +30,6 @@ export interface Dispatch {
   previous?: Task;
   place?: Place;
 }
-
-export const runCapability = (name: string): string => normalizeTag(`workflow:${name}`);
 
 /** Splits a run's options into those about the run as a whole and those that its steps inherit. */
 export async function headerFor(

@@ -3,6 +3,7 @@ import type { Payload } from "../../protocol/payload.js";
 import type { RunState, StepState, Unit } from "../../protocol/workflow/run-state.js";
 import type { TaskView } from "../requests.js";
 
+export const RUN_PHASES = ["running", "stopping", "compensating", "ended"] as const;
 export const STEP_STATES = [
   "pending",
   "paused",
@@ -38,7 +39,7 @@ export interface StepView {
 export interface RunView extends TaskView {
   workflow: string;
   version?: number;
-  phase: RunState["head"]["phase"];
+  phase: (typeof RUN_PHASES)[number];
   steps: StepView[];
   edges: { from: string; to: string }[];
 }

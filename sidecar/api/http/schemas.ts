@@ -25,6 +25,7 @@ export const receiptSchema = z.object({
 
 export const taskSchema = z.object({
   id: z.string(),
+  kind: z.literal("run").optional(),
   state: z.enum(TASK_STATES),
   capability: z.string(),
   priority: z.number(),

@@ -9,7 +9,9 @@ import { explainRoutes } from "./explain.js";
 import { healthRoutes } from "./health.js";
 import { observeRoutes } from "./observe.js";
 import { reportRoutes } from "./reports.js";
+import { runRoutes } from "./runs.js";
 import { taskRoutes } from "./tasks.js";
+import { workflowRoutes } from "./workflows.js";
 
 export const ROUTES: RouteModule[] = [
   // One line for each file.
@@ -23,5 +25,7 @@ export const ROUTES: RouteModule[] = [
   mcpRoutes,
   observeRoutes,
   reportRoutes,
+  runRoutes,
   taskRoutes,
+  workflowRoutes,
 ];
