@@ -4,7 +4,17 @@ import { parseInput, ReachError } from "./errors.js";
 import { ALL_KINDS, archiveOf, type Change, entryOf, type Kind, schemaOf, type ValueOf } from "./index-entries.js";
 
 /** What operators set, in the order of a restore: the policy first, and strict mode after the definitions. */
-const CONFIGURED = ["policy", "capability", "intent", "dictionary", "workflow", "weight", "drain", "pin"] as const;
+const CONFIGURED = [
+  "policy",
+  "capability",
+  "intent",
+  "dictionary",
+  "workflow",
+  "schedule",
+  "weight",
+  "drain",
+  "pin",
+] as const;
 /** What the mesh learned. A restore only adds to it. */
 const LEARNED = ["known", "archive"] as const;
 export const RESTORED_KINDS = [...CONFIGURED, ...LEARNED] as const;

@@ -26,6 +26,8 @@ export interface Problem {
 /** YAML or JSON that passed its schema. Later checks can still point at a place in it. */
 export interface ParsedDocument<T> {
   value: T;
+  /** The document before the schema's defaults and conversions. */
+  written: unknown;
   /** Where `path` is written, or else the nearest place above it. Both count from 1. */
   locate(path: Path): { line: number; column: number };
   /** An INVALID_INPUT error that gives each problem with its line and column. */
@@ -72,19 +74,19 @@ export function parseDocument<T>(schema: z.ZodType<T>, text: string, name: strin
     if (problems.length > lines.length) lines.push(`… and ${problems.length - lines.length} more.`);
     return new ReachError("INVALID_INPUT", lines.join("\n"));
   };
+  let written: unknown;
   const check = () => {
-    let value: unknown;
     try {
-      value = tree.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
+      written = tree.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
     } catch (error) {
       failAt(0, `Its aliases cannot be expanded: ${messageOf(error)}. Write the values out.`);
     }
-    return schema.safeParse(value, { error: explainIssue });
+    return schema.safeParse(written, { error: explainIssue });
   };
 
   let parsed = check();
   if (parsed.error && keepAsText(tree, flatten(parsed.error.issues))) parsed = check();
-  if (parsed.success) return { value: parsed.data, locate, refuse };
+  if (parsed.success) return { value: parsed.data, written, locate, refuse };
   throw refuse(
     flatten(parsed.error.issues).map((issue) => ({
       path: issue.code === "unrecognized_keys" ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path,

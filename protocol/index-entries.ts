@@ -51,6 +51,15 @@ const KINDS = {
     ({ pool, capability }) => `${pool}.${capability}`,
   ),
   workflow: kind(z.looseObject({ v: z.literal(1), name: z.string().min(1) }), ({ name }) => name),
+  schedule: kind(
+    record({
+      name: z.string(),
+      saved_at: z.number(),
+      saved_by: z.string(),
+      definition: z.record(z.string(), z.unknown()),
+    }),
+    ({ name }) => name,
+  ),
 };
 
 export type Kind = keyof typeof KINDS;
@@ -83,8 +92,8 @@ export function parseEntry(key: string, text: string): Entry | undefined {
   const kind = ALL_KINDS.find((each) => key.startsWith(`${each}.`));
   if (!kind || text === "") return undefined;
   try {
-    // Only a workflow holds users' values, whose 64-bit integers must survive.
-    const value: unknown = kind === "workflow" ? parseJson(text) : JSON.parse(text);
+    // Only these hold users' values, whose 64-bit integers must survive.
+    const value: unknown = kind === "workflow" || kind === "schedule" ? parseJson(text) : JSON.parse(text);
     const entry = entryOf(kind, schemaOf(kind).parse(value));
     return keyOf(kind, entry.name) === key ? entry : undefined;
   } catch {

@@ -28,6 +28,7 @@ import { Peers } from "./peers.js";
 import type { BroadcastOutcome, CallResult, Origin } from "./requests.js";
 import { Directory } from "./routing/directory.js";
 import { Router } from "./routing/router.js";
+import { keepSchedules } from "./schedules/keep.js";
 import { TaskServices } from "./tasks/services.js";
 import { Tasks } from "./tasks/tasks.js";
 import { waitUntil } from "./wait-until.js";
@@ -110,6 +111,7 @@ export class Sidecar {
       tasks: () => this.tasks,
     });
     this.tasks = new Tasks(this.context, this.#factory, this.#services.submissions, this.#services.watch, this.runs);
+    keepSchedules(this, this.#chores, this.#services.sweep);
     this.#clockTimer = setInterval(() => clock.sync().catch(() => undefined), CLOCK_SYNC_EVERY);
   }
 

@@ -45,7 +45,7 @@ export async function showSchedule(sidecar: Sidecar, name: string): Promise<Sche
   const { definition, saved_at } = find(sidecar, name);
   const schedule = scheduleSchema.parse(definition);
   const { progress } = await readProgress(sidecar.context, name);
-  const { fired = 0, skipped = 0, ended = false } = progress?.saved_at === saved_at ? progress : {};
+  const { fired = 0, skipped = 0, ended = false } = (progress?.saved_at === saved_at ? progress : undefined) ?? {};
   const last = progress?.last;
   const lastState = last && (await sidecar.context.store.read(last.task))?.task.state;
   const done = ended || (schedule.until !== undefined && fired > 0 && lastState === "completed");

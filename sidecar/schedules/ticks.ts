@@ -19,7 +19,9 @@ export async function advanceSchedule(sidecar: Sidecar, name: string): Promise<n
   const { context, directory, clock, settings } = sidecar;
   const [{ progress: stored, seq }] = await Promise.all([readProgress(context, name), directory.sync()]);
   const saved = directory.catalog.get("schedule", name);
-  if (!saved || (stored && stored.saved_at > saved.saved_at && clock.now() - stored.updated_at < 1000)) return Infinity;
+  if (!saved) return Infinity;
+  // A newer save has reached the task stream before the index that we read.
+  if (stored && stored.saved_at > saved.saved_at && clock.now() - stored.updated_at < 1000) return clock.now();
   const schedule = scheduleSchema.parse(saved.definition);
   if (schedule.paused) return Infinity;
 

@@ -20,6 +20,9 @@ const STARVED_AFTER = 3_600_000;
  * that nobody works on. Any sidecar may get the next tick.
  */
 export class Sweep {
+  /** Other checks that some sidecar must make every few seconds. */
+  readonly duties: (() => Promise<void>)[] = [];
+
   readonly #context: Context;
   readonly #chores: Chores;
   readonly #backlog: Backlog;
@@ -38,7 +41,8 @@ export class Sweep {
     chores.handle(SWEEP.kind, z.unknown(), async (_, storedAt) => {
       // Ticks pile up while no sidecar runs. Only a fresh one is worth the work, and a failed one is not worth repeating.
       if (context.clock.now() - storedAt > 2 * this.#period) return;
-      await this.#run().catch((error: unknown) => context.log.debug({ err: error }, "A sweep failed"));
+      const passes = [this.#run(), ...this.duties.map((duty) => duty())];
+      await Promise.all(passes).catch((error: unknown) => context.log.debug({ err: error }, "A sweep failed"));
     });
   }
 

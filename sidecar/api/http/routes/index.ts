@@ -10,6 +10,7 @@ import { healthRoutes } from "./health.js";
 import { observeRoutes } from "./observe.js";
 import { reportRoutes } from "./reports.js";
 import { runRoutes } from "./runs.js";
+import { scheduleRoutes } from "./schedules.js";
 import { taskRoutes } from "./tasks.js";
 import { workflowRoutes } from "./workflows.js";
 
@@ -26,6 +27,7 @@ export const ROUTES: RouteModule[] = [
   observeRoutes,
   reportRoutes,
   runRoutes,
+  scheduleRoutes,
   taskRoutes,
   workflowRoutes,
 ];
