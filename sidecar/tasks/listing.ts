@@ -10,7 +10,6 @@ import type { TaskView } from "../requests.js";
 import { partiesTo, summaryOf } from "./view.js";
 
 export interface TaskFilter {
-  kind?: "run";
   state?: TaskState;
   capability?: string;
   tenant?: string;

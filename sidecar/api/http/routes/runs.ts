@@ -5,7 +5,7 @@ import { TASK_STATES } from "../../../../protocol/task.js";
 import { membersOf } from "../../../../protocol/workflow/members.js";
 import { RUN_PHASES, STEP_STATES } from "../../../workflows/view.js";
 import { runJson } from "../../run-json.js";
-import { taskJson } from "../../task-json.js";
+import { pageJson, taskJson } from "../../task-json.js";
 import { documented, type RouteModule } from "../api.js";
 import { sendJson } from "../reply.js";
 import { optionsOf, originOf, payloadOf, queryOf } from "../request.js";
@@ -28,6 +28,7 @@ const listSchema = z
     state: z.enum(TASK_STATES),
     workflow: z.string(),
     tenant: z.string(),
+    before: z.string(),
     limit: z.coerce.number().int().min(1).max(1000),
   })
   .partial();
@@ -91,11 +92,14 @@ export const runRoutes: RouteModule = (app, api) => {
     documented({
       summary: "List runs, newest first",
       querystring: listSchema,
-      response: { 200: z.object({ runs: z.array(taskSchema) }) },
+      response: { 200: z.object({ runs: z.array(taskSchema), next: z.string().optional() }) },
     }),
     async (request, reply) => {
-      const runs = await api.sidecar.runs.list(queryOf(request, listSchema), originOf(request, api));
-      return sendJson(reply, `{"runs":[${runs.map(taskJson).join(",")}]}`);
+      const origin = originOf(request, api);
+      return sendJson(
+        reply,
+        await pageJson("runs", queryOf(request, listSchema), (filter) => api.sidecar.runs.list(filter, origin)),
+      );
     },
   );
 

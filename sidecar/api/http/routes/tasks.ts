@@ -7,8 +7,7 @@ import { tagSchema } from "../../../../protocol/names.js";
 import { TASK_STATES } from "../../../../protocol/task.js";
 import { toTraceId } from "../../../../protocol/trace.js";
 import type { Receipt } from "../../../requests.js";
-import { DEFAULT_PAGE } from "../../../tasks/listing.js";
-import { taskJson } from "../../task-json.js";
+import { pageJson, taskJson } from "../../task-json.js";
 import { documented, type RouteModule } from "../api.js";
 import { sendJson, sendResult } from "../reply.js";
 import { header, optionsOf, originOf, payloadOf, queryOf } from "../request.js";
@@ -87,10 +86,11 @@ export const taskRoutes: RouteModule = (app, api) => {
       response: { 200: z.object({ tasks: z.array(taskSchema), next: z.string().optional() }) },
     }),
     async (request, reply) => {
-      const { limit = DEFAULT_PAGE, ...filter } = queryOf(request, listSchema);
-      const found = await api.sidecar.tasks.list({ ...filter, limit: limit + 1 }, originOf(request, api));
-      const next = found.length > limit ? `,"next":${JSON.stringify(found[limit - 1]?.id)}` : "";
-      return sendJson(reply, `{"tasks":[${found.slice(0, limit).map(taskJson).join(",")}]${next}}`);
+      const origin = originOf(request, api);
+      return sendJson(
+        reply,
+        await pageJson("tasks", queryOf(request, listSchema), (filter) => api.sidecar.tasks.list(filter, origin)),
+      );
     },
   );
 
