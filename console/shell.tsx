@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useRef } from "react";
 import type { Overview } from "../protocol/reports.js";
-import { lostAt, problemOf } from "./api/client.js";
-import { useLive } from "./api/queries.js";
+import { isLost, problemOf } from "./api/client.js";
+import { paceFor, useLive } from "./api/queries.js";
 import { AgentsPage } from "./pages/agents/list.js";
 import { CapabilitiesPage } from "./pages/capabilities.js";
 import { CostsPage } from "./pages/costs.js";
@@ -35,15 +35,19 @@ const PAGES: { page: IconName; name: Phrase; View: () => ReactNode }[] = [
 ];
 
 function useStatus(): { tone: Tone; name: string; advice?: string } {
-  const { data, error } = useLive<Overview>("overview", { window: "1m" }, { every: () => 4000 });
-  const lost = useStore(lostAt);
-  if (lost !== undefined) {
+  const { data, error, dataUpdatedAt } = useLive<Overview>(
+    "overview",
+    { window: "1m" },
+    { every: (last) => paceFor(last?.agents), patience: 10_000 },
+  );
+  const code = error && problemOf(error).code;
+  if (useStore(isLost) || code === "TIMEOUT") {
     const advice = t("The gateway has not answered since {time}, so what you see may be out of date. Trying again…", {
-      time: clock(lost),
+      time: clock(dataUpdatedAt || performance.timeOrigin),
     });
     return { tone: "bad", name: t("Disconnected"), advice };
   }
-  if (data?.broker_up === false || (error && problemOf(error).code === "BROKER_UNAVAILABLE")) {
+  if (data?.broker_up === false || code === "BROKER_UNAVAILABLE") {
     return {
       tone: "bad",
       name: t("Broker down"),

@@ -5,7 +5,7 @@ import { Store } from "../state/store.js";
 import { type Phrase, t } from "../text/translate.js";
 import { parseExact } from "./json.js";
 
-const ANSWER_MS = 40_000;
+export const ANSWER_MS = 40_000;
 
 export interface Problem {
   code: string;
@@ -22,8 +22,8 @@ export class ApiError extends Error {
 export const problemOf = (error: unknown): Problem =>
   error instanceof ApiError ? error.problem : { code: "INTERNAL", detail: String(error) };
 
-/** When the gateway stopped answering. Undefined while it answers. */
-export const lostAt = new Store<number | undefined>(undefined);
+/** Whether the last request found no gateway. */
+export const isLost = new Store(false);
 /** Why the last attempt to sign in failed. */
 export const refusal = new Store<Phrase | undefined>(undefined);
 
@@ -41,8 +41,15 @@ export const path = (parts: TemplateStringsArray, ...values: string[]): string =
   String.raw(parts, ...values.map(encodeURIComponent));
 
 function disconnected(): ApiError {
-  lostAt.set(lostAt.get() ?? Date.now());
+  isLost.set(true);
   return new ApiError({ code: "DISCONNECTED", detail: t("The gateway does not answer.") });
+}
+
+/** One slow answer does not show that the gateway is gone: it may be waiting for the broker. */
+function failureOf(error: Error): Error {
+  if (error.name === "TimeoutError")
+    return new ApiError({ code: "TIMEOUT", detail: t("The gateway does not answer.") });
+  return error.name === "AbortError" ? error : disconnected();
 }
 
 export async function request(route: string, options: RequestOptions = {}): Promise<Response> {
@@ -57,10 +64,10 @@ export async function request(route: string, options: RequestOptions = {}): Prom
     headers,
     signal,
     cache: "no-store",
-  }).catch((error: Error) => Promise.reject(error.name === "AbortError" ? error : disconnected()));
+  }).catch((error: Error) => Promise.reject(failureOf(error)));
   // Any other failure is a proxy's, speaking for a gateway that is gone.
   if (!response.ok && !response.headers.get("content-type")?.includes("problem+json")) throw disconnected();
-  lostAt.set(undefined);
+  isLost.set(false);
   if (response.ok) return response;
   if (response.status === 401 && used === token.get()) {
     refusal.set("The gateway refused that token. It may belong to another sidecar or mesh.");

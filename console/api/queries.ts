@@ -2,11 +2,10 @@ import { keepPreviousData, QueryClient, type UseQueryResult, useQuery } from "@t
 import type { Overview } from "../../protocol/reports.js";
 import { token } from "../state/preferences.js";
 import type { Params } from "../state/route.js";
-import { fetchJson } from "./client.js";
+import { ANSWER_MS, fetchJson } from "./client.js";
 import type { Agent } from "./types.js";
 
 const LIVE_MS = 2000;
-const READ_MS = 10_000;
 
 // A gateway on this machine answers also when the browser thinks that it is offline.
 export const queries = new QueryClient({
@@ -23,15 +22,16 @@ interface LiveOptions<T> {
   /** Shows the last answer while one for other filters loads. */
   isList?: boolean;
   enabled?: boolean;
+  patience?: number;
 }
 
 /** Reads a route again and again while the tab is visible. */
 export function useLive<T>(route: string, query: Params = {}, options: LiveOptions<T> = {}): UseQueryResult<T> {
-  const { every = () => LIVE_MS, isList, enabled } = options;
+  const { every = () => LIVE_MS, isList, enabled, patience = ANSWER_MS } = options;
   return useQuery<T>({
     queryKey: [route, query],
     queryFn: ({ signal }) =>
-      fetchJson<T>(route, { query, signal: AbortSignal.any([signal, AbortSignal.timeout(READ_MS)]) }),
+      fetchJson<T>(route, { query, signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) }),
     refetchInterval: ({ state }) => (state.error ? LIVE_MS : every(state.data)),
     placeholderData: isList ? keepPreviousData : undefined,
     enabled,
@@ -40,12 +40,10 @@ export function useLive<T>(route: string, query: Params = {}, options: LiveOptio
 
 export const slowly = () => 5 * LIVE_MS;
 
+/** A small mesh is read each second, and a large one less often. */
+export const paceFor = (agents: unknown[] = []): number => Math.max(1000, agents.length * 5);
+
 export const useOverview = (window = "5m") => useLive<Overview>("overview", { window }, { isList: true });
 
-/** Cards carry schemas, so a large mesh's list is read less often. */
 export const useAgents = () =>
-  useLive<{ agents: Agent[] }>(
-    "agents",
-    { all: "true" },
-    { every: (data) => Math.max(LIVE_MS, (data?.agents.length ?? 0) * 10) },
-  );
+  useLive<{ agents: Agent[] }>("agents", { all: "true" }, { every: (last) => paceFor(last?.agents) });

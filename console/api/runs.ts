@@ -1,5 +1,5 @@
 import type { ErrorInfo } from "../../protocol/errors.js";
-import type { Task } from "./types.js";
+import { hasEnded, type Task } from "./types.js";
 
 export interface Step {
   name: string;
@@ -39,6 +39,9 @@ const PREFIX = "workflow:";
 /** The workflow's name, if the task is a run. */
 export const workflowOf = ({ capability }: Pick<Task, "capability">): string | undefined =>
   capability.startsWith(PREFIX) ? capability.slice(PREFIX.length) : undefined;
+
+/** A cancelled run still compensates, and a retried one is in its old phase for a moment. */
+export const isOver = ({ state, phase }: Run): boolean => hasEnded(state) && phase === "ended";
 
 export const elapsed = (from: string | undefined, to: string | undefined): number | undefined =>
   from && to ? Date.parse(to) - Date.parse(from) : undefined;

@@ -37,7 +37,8 @@ async function download(query: Params): Promise<void> {
 
 function Report({ costs: { by, units, rows, total, omitted } }: { costs: Costs }) {
   const [dimension = "tenant"] = by;
-  const [lead] = units;
+  const rowsWith = (unit: string) => rows.filter(({ usage }) => usage[unit]).length;
+  const [lead] = units.toSorted((a, b) => rowsWith(b) - rowsWith(a));
   const shareOf = (row: CostRow) =>
     (lead ? (row.usage[lead] ?? 0) / (total.usage[lead] ?? 0) : row.run_ms / total.run_ms) || 0;
   const columns: Column<CostRow>[] = [

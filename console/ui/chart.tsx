@@ -35,7 +35,7 @@ function optionsOf(box: HTMLElement, colors: string[], format: ChartProps["forma
     width: box.clientWidth,
     height: HEIGHT,
     ms: 1,
-    padding: [8, 12, 0, 0],
+    padding: [8, 26, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     scales: { y: { range: (_plot, _low, high) => [0, high * 1.1 || 1] } },

@@ -39,6 +39,14 @@ export interface Arrow {
   width?: number;
 }
 
+interface GraphProps {
+  name: string;
+  boxes: Box[];
+  arrows: Arrow[];
+  /** Labels need more than the default. */
+  arrowLength?: number;
+}
+
 function BoxView({ data: { box } }: NodeProps<Node<{ box: Box }>>) {
   return (
     <a className={`box nopan ${box.tone}`} href={box.href} title={box.title} aria-current={box.selected}>
@@ -54,11 +62,11 @@ const NODE_TYPES = { box: BoxView };
 type Shape = [ids: string[], pairs: [string, string][]];
 
 /** Left to right along the arrows. Boxes that no arrow touches fill a grid beside the rest. */
-function place([ids, pairs]: Shape): Map<string, { x: number; y: number }> {
+function place([ids, pairs]: Shape, arrowLength: number): Map<string, { x: number; y: number }> {
   const linked = new Set(pairs.flat());
   // Dagre keeps its nodes in plain objects, so it gets numbers in place of users' names.
   const keys = new Map([...linked].map((id, at) => [id, `n${at}`]));
-  const graph = new Layout().setGraph({ rankdir: "LR", nodesep: 16, ranksep: 88 });
+  const graph = new Layout().setGraph({ rankdir: "LR", nodesep: 16, ranksep: arrowLength });
   for (const key of keys.values()) graph.setNode(key, { ...SIZE });
   for (const [from, to] of pairs) graph.setEdge(keys.get(from) ?? "", keys.get(to) ?? "", {});
   if (linked.size > 0) layout(graph);
@@ -87,9 +95,9 @@ function FitOnChange({ shape }: { shape: string }) {
 }
 
 /** Boxes move only when the set of boxes or arrows changes, so live figures do not make the picture jump. */
-export function Graph({ name, boxes, arrows }: { name: string; boxes: Box[]; arrows: Arrow[] }) {
+export function Graph({ name, boxes, arrows, arrowLength = 56 }: GraphProps) {
   const shape = JSON.stringify([boxes.map(({ id }) => id).sort(), arrows.map(({ from, to }) => [from, to]).sort()]);
-  const places = useMemo(() => place(JSON.parse(shape)), [shape]);
+  const places = useMemo(() => place(JSON.parse(shape), arrowLength), [shape, arrowLength]);
   const nodes = boxes.map(
     (box): Node => ({
       id: box.id,

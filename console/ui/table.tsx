@@ -2,6 +2,7 @@ import type { MouseEvent, ReactNode } from "react";
 import { go, linkWith, useRoute } from "../state/route.js";
 import { count } from "../text/format.js";
 import { t } from "../text/translate.js";
+import { useSteadyRows } from "./steady-rows.js";
 
 export const PAGE_SIZE = 50;
 
@@ -26,6 +27,7 @@ const classOf = ({ numeric, minor }: Pick<Column<unknown>, "numeric" | "minor">)
   `${numeric ? "numeric" : ""} ${minor ? "minor" : ""}`;
 
 export function Table<Row>({ rows, columns, keyOf, linkOf, selected }: TableProps<Row>) {
+  const { shown, hold } = useSteadyRows(rows, keyOf);
   const follow = (row: Row, { target }: MouseEvent) => {
     const isControl = target instanceof Element && target.closest("a, button, input, dialog");
     if (linkOf && !isControl && getSelection()?.isCollapsed) go(linkOf(row));
@@ -42,8 +44,8 @@ export function Table<Row>({ rows, columns, keyOf, linkOf, selected }: TableProp
             ))}
           </tr>
         </thead>
-        <tbody>
-          {rows.map((row) => (
+        <tbody onPointerMove={linkOf && hold}>
+          {shown.map((row) => (
             <tr
               key={keyOf(row)}
               className={linkOf && "linked"}

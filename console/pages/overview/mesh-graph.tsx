@@ -5,11 +5,10 @@ import { t } from "../../text/translate.js";
 import type { Tone } from "../../ui/badge.js";
 import { type Arrow, type Box, Graph } from "../../ui/graph.js";
 import { Card } from "../../ui/layout.js";
+import { isFailing } from "../../ui/traffic-columns.js";
 import { NoAgents } from "../agents/no-agents.js";
 import { groupByService, type Service } from "./services.js";
 
-/** The share of errors from which traffic is drawn in red. */
-export const FAILING = 0.05;
 const MAX_LABELS = 20;
 
 function toneOf({ instances, unwell }: Service): Tone {
@@ -41,7 +40,7 @@ export function MeshGraph({ overview }: { overview: Overview }) {
     (link, rank): Arrow => ({
       ...link,
       label: link.rate > 0 && rank < MAX_LABELS ? rate(link.rate) : undefined,
-      tone: link.error_rate > FAILING * link.rate ? "bad" : "busy",
+      tone: isFailing(link) ? "bad" : "busy",
       flowing: link.rate > 0,
       width: 1.25 + 2 * Math.sqrt(link.rate / busiest),
     }),
@@ -55,7 +54,7 @@ export function MeshGraph({ overview }: { overview: Overview }) {
       {overview.agents.length === 0 ? (
         <NoAgents />
       ) : (
-        <Graph name={t("Mesh")} boxes={services.map(boxOf)} arrows={arrows} />
+        <Graph name={t("Mesh")} boxes={services.map(boxOf)} arrows={arrows} arrowLength={150} />
       )}
     </Card>
   );

@@ -8,8 +8,8 @@ import { Tabs } from "../../ui/filters.js";
 import { Card, Page, Stat } from "../../ui/layout.js";
 import { Loaded } from "../../ui/states.js";
 import { Table } from "../../ui/table.js";
-import { trafficColumns } from "../../ui/traffic-columns.js";
-import { FAILING, MeshGraph } from "./mesh-graph.js";
+import { isFailing, trafficColumns } from "../../ui/traffic-columns.js";
+import { MeshGraph } from "./mesh-graph.js";
 
 const BUSIEST = 8;
 
@@ -20,13 +20,13 @@ function Totals({ overview: { totals, agents, backlog, storage } }: { overview: 
     <div className="stats">
       <Stat
         name={t("Requests")}
-        value={rate(totals.rate)}
+        value={`${count(totals.rate)}/s`}
         note={t("{busy} of {capacity} slots busy", { busy: count(totals.busy), capacity: count(totals.capacity) })}
       />
       <Stat
         name={t("Errors")}
         value={errorShare(totals)}
-        bad={totals.error_rate > FAILING * totals.rate}
+        bad={isFailing(totals)}
         note={<a href={linkTo("traces", { state: "failed" })}>{t("See failures")}</a>}
       />
       <Stat name={t("Latency p95")} value={duration(totals.p95_ms)} note={`p50 ${duration(totals.p50_ms)}`} />

@@ -7,7 +7,7 @@ import { Facts, Section } from "../../ui/layout.js";
 import { AgentLink, Id } from "../../ui/links.js";
 import { ProblemBox } from "../../ui/states.js";
 
-function Attempt({ attempt }: { attempt: HopAttempt }) {
+function Attempt({ attempt, hop }: { attempt: HopAttempt; hop: Hop }) {
   const { timeout, error } = attempt;
   return (
     <div className="item">
@@ -24,7 +24,7 @@ function Attempt({ attempt }: { attempt: HopAttempt }) {
           [t("Run time"), duration(attempt.run_ms)],
           [t("Timeout"), timeout && `${duration(timeout.ms)} (${t(timeout.layer)})`],
           [t("Cost"), attempt.usage && usage(attempt.usage)],
-          [t("Error"), error && `${error.code}: ${error.detail}`],
+          [t("Error"), error && (error.detail === hop.error?.detail ? error.code : `${error.code}: ${error.detail}`)],
         ]}
       />
     </div>
@@ -61,7 +61,7 @@ export function HopDetails({ hop }: { hop: Hop }) {
       {attempts.length > 0 && (
         <Section title={t("Attempts")}>
           {attempts.map(({ attempt, key }) => (
-            <Attempt key={key} attempt={attempt} />
+            <Attempt key={key} attempt={attempt} hop={hop} />
           ))}
         </Section>
       )}

@@ -1,6 +1,6 @@
 import { path, post } from "../../api/client.js";
 import { useLive } from "../../api/queries.js";
-import { elapsed, type Run, type Step } from "../../api/runs.js";
+import { elapsed, isOver, type Run, type Step } from "../../api/runs.js";
 import { hasEnded } from "../../api/types.js";
 import { linkTo, linkWith, useRoute } from "../../state/route.js";
 import { count, duration, moment, NONE, usage } from "../../text/format.js";
@@ -130,7 +130,7 @@ export function RunPage({ id }: { id: string }) {
   const query = useLive<Run>(
     path`runs/${id}`,
     {},
-    { every: (run) => (run?.phase === "ended" ? 5000 : 500 + (run?.steps.length ?? 0)) },
+    { every: (run) => (run && isOver(run) ? 2000 : 500 + (run?.steps.length ?? 0)) },
   );
   const selected = useRoute().params.step;
   const run = query.data;

@@ -1,5 +1,5 @@
 import { path, post } from "../../api/client.js";
-import { elapsed, type Run, type Step } from "../../api/runs.js";
+import { elapsed, isOver, type Run, type Step } from "../../api/runs.js";
 import { linkTo } from "../../state/route.js";
 import { duration, moment } from "../../text/format.js";
 import { t } from "../../text/translate.js";
@@ -12,7 +12,7 @@ import { ProblemBox } from "../../ui/states.js";
 import { TaskInput } from "../tasks/input.js";
 
 export function RetryRun({ run, children }: { run: Run; children: string }) {
-  if (run.phase !== "ended" || run.state === "completed") return null;
+  if (!isOver(run) || run.state === "completed") return null;
   return (
     <Action
       look="primary"
