@@ -1,6 +1,6 @@
-import type { StoredMsg } from "@nats-io/jetstream";
 import { z } from "zod";
 import { USAGE_STREAM } from "../../broker/layout.js";
+import { firstLineOf, type Line } from "../../broker/stream-cursor.js";
 import { readPages } from "../../broker/stream-reader.js";
 import { type Charge, ledgerEntrySchema } from "../../protocol/ledger-entry.js";
 import type { CostQuery } from "../../protocol/queries.js";
@@ -38,8 +38,8 @@ const costsSchema = z.object({
   total: totalSchema,
 });
 
-function* chargesIn(message: StoredMsg): Generator<[CostKey, Charge]> {
-  const entry = ledgerEntrySchema.safeParse(message.json()).data;
+function* chargesIn(message: Line): Generator<[CostKey, Charge]> {
+  const entry = ledgerEntrySchema.safeParse(firstLineOf(message)).data;
   for (const charge of entry?.charges ?? []) {
     const { tenant, capability } = charge;
     yield [{ tenant, capability, agent: entry?.agent, trace: entry?.work?.trace_id }, charge];
@@ -85,7 +85,7 @@ export class CostBook {
     });
   }
 
-  #take(page: StoredMsg[]): void {
+  #take(page: Line[]): void {
     for (const message of page) {
       const start = Math.floor(message.time.getTime() / HOUR) * HOUR;
       const { seq } = message;
@@ -117,7 +117,7 @@ export class CostBook {
       for (const [start, { first, last, sheet: summed }] of [...this.#hours]) {
         if (start >= until || start + HOUR <= since) continue;
         const whole = start >= since && start + HOUR <= until && first >= this.#firstSeq;
-        if (!whole || by.includes("trace")) await read(subjects.usage, first, last);
+        if (!whole || by.includes("trace")) await read(">", first, last);
         else for (const { key, sum } of summed.rows) if (wanted(key)) sheet.sumFor(key).add(sum);
       }
     }

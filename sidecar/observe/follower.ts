@@ -1,19 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { StoredMsg } from "@nats-io/jetstream";
+import { type Line, StreamCursor } from "../../broker/stream-cursor.js";
 import { patiently, readPages } from "../../broker/stream-reader.js";
 import type { Context } from "../context.js";
 
 /** What is built from a stream, and can be built again. */
 export interface View {
-  take(page: StoredMsg[]): void;
+  take(page: Line[]): void;
   /** The messages before this sequence are gone. */
   trim(firstSeq: number): void;
   clear(): void;
 }
 
 const LOOK_EVERY = 500;
+/** More messages than this are worth a consumer. */
+const FAR = 500;
 /** While the stream grows, the background rests this many times as long as it reads, and leaves the machine to the work. */
-const REST_RATIO = 6;
+const REST_RATIO = 4;
 /** Growth of fewer messages than this in a second does not count. */
 const QUIET_RATE = 2000;
 
@@ -25,6 +27,7 @@ export class Follower {
   readonly #view: View;
   #seq = 0;
   #created = "";
+  #cursor: StreamCursor | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #waiting: Promise<void> | undefined;
 
@@ -78,6 +81,7 @@ export class Follower {
     if (created !== this.#created || state.last_seq < this.#seq) {
       this.#created = created;
       this.#seq = 0;
+      this.#cursor = undefined;
       this.#view.clear();
     }
     this.#view.trim(state.first_seq);
@@ -85,7 +89,9 @@ export class Follower {
   }
 
   async #read(last: number, deadline: number): Promise<void> {
-    if (this.#seq >= last) return;
+    if (last - this.#seq > FAR) await this.#readFar(last, deadline);
+    if (this.#seq >= last || performance.now() > deadline) return;
+    // A consumer learns of the newest messages a moment late, so the end is always read directly.
     for await (const page of readPages(this.#context.broker, this.#stream, this.#subject, this.#seq)) {
       this.#view.take(page);
       this.#seq = page.at(-1)?.seq ?? this.#seq;
@@ -93,5 +99,26 @@ export class Follower {
     }
     // The rest was on other subjects, unless the replica that answered was behind.
     if (this.#context.settings.replicas === 1) this.#seq = last;
+  }
+
+  /** Gets as far as it can. A consumer needs more of the broker than a direct read does, so failing is no error. */
+  async #readFar(last: number, deadline: number): Promise<void> {
+    const { broker, log } = this.#context;
+    try {
+      let cursor = this.#cursor;
+      if (!cursor || cursor.stale || this.#seq - cursor.seq > FAR) {
+        cursor = await StreamCursor.open(broker, this.#stream, this.#subject, this.#seq);
+        this.#cursor = cursor;
+      }
+      do {
+        const page = await cursor.next();
+        if (page.length === 0) return;
+        this.#view.take(page.filter(({ seq }) => seq > this.#seq));
+        this.#seq = Math.max(this.#seq, cursor.seq);
+      } while (this.#seq < last && performance.now() < deadline);
+    } catch (error) {
+      this.#cursor = undefined;
+      log.debug({ err: error }, `Could not read ${this.#stream} through a consumer`);
+    }
   }
 }

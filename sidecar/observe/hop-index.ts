@@ -1,4 +1,5 @@
 import type { StoredMsg } from "@nats-io/jetstream";
+import type { Line } from "../../broker/stream-cursor.js";
 import { readMessage } from "../../broker/stream-reader.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
@@ -13,7 +14,7 @@ export interface HopSource {
   topic: string;
   stream: string;
   subject: string;
-  fill(table: HopTable, page: StoredMsg[]): void;
+  fill(table: HopTable, page: Line[]): void;
 }
 
 /** What a hop is searched by, of the things that never change. */

@@ -1,6 +1,7 @@
 import type { StoredMsg } from "@nats-io/jetstream";
 import type { z } from "zod";
 import { TASK_STREAM, TRACE_STREAM, USAGE_STREAM } from "../../broker/layout.js";
+import { firstLineOf, type Line } from "../../broker/stream-cursor.js";
 import { readPages } from "../../broker/stream-reader.js";
 import { toStoredTask } from "../../broker/task-store.js";
 import { type CallEvent, callEventSchema } from "../../protocol/call-events.js";
@@ -26,9 +27,9 @@ const MAX_HOPS = 2000;
 /** Where a trace's records are at least this dense, one pass is quicker than a read for each task. */
 const MESSAGES_PER_TASK = 20;
 
-function fill(table: HopTable, page: StoredMsg[]): void {
+function fill(table: HopTable, page: Line[]): void {
   for (const message of page) {
-    const event = callEventSchema.safeParse(message.json()).data;
+    const event = callEventSchema.safeParse(firstLineOf(message)).data;
     if (!event) continue;
     const { started_at: started, ended_at } = event;
     const facts = Object.assign(factsOf(event.work), {
@@ -175,9 +176,10 @@ export class Traces {
     if (rows.length > 20 && last - first < rows.length * MESSAGES_PER_TASK) {
       const latest = new Set(rows.map(({ seq }) => seq));
       const records: { task: Task; seq: number }[] = [];
-      for await (const page of readPages(broker, TASK_STREAM, subjects.task("*"), first - 1)) {
+      for await (const page of readPages(broker, TASK_STREAM, ">", first - 1)) {
         for (const message of page) {
-          if (message.string().includes(traceId)) records.push({ task: toTask(message), seq: message.seq });
+          if (message.subject.startsWith(subjects.task("")) && message.string().includes(traceId))
+            records.push({ task: toTask(message), seq: message.seq });
         }
         if ((page.at(-1)?.seq ?? last) >= last) break;
       }
@@ -197,7 +199,7 @@ export class Traces {
   async #readAll<Item>(stream: string, subject: string, schema: z.ZodType<Item>): Promise<Item[]> {
     const items: Item[] = [];
     for await (const page of readPages(this.#context.broker, stream, subject, 0)) {
-      items.push(...page.map((message) => schema.safeParse(message.json()).data).filter(present));
+      items.push(...page.map((message) => schema.safeParse(firstLineOf(message)).data).filter(present));
     }
     return items;
   }

@@ -1,5 +1,5 @@
-import type { StoredMsg } from "@nats-io/jetstream";
 import { TASK_STREAM } from "../../broker/layout.js";
+import { firstLineOf, type Line } from "../../broker/stream-cursor.js";
 import { toStoredTask } from "../../broker/task-store.js";
 import { subjects } from "../../protocol/subjects.js";
 import { isFinished, type Task, type TaskState } from "../../protocol/task.js";
@@ -23,20 +23,17 @@ export interface TaskFilter {
 }
 
 export const DEFAULT_PAGE = 100;
-const NEWLINE = 10;
 
 /** Most records are replaced within the same page, so only each task's last is parsed, and none of its payload. */
-function fill(table: HopTable, page: StoredMsg[]): void {
-  const latest = new Map<string, { first: number; message: StoredMsg }>();
+function fill(table: HopTable, page: Line[]): void {
+  const latest = new Map<string, { first: number; message: Line }>();
   for (const message of page) {
     latest.set(message.subject, { first: latest.get(message.subject)?.first ?? message.seq, message });
   }
   for (const { first, message } of latest.values()) {
-    const { buffer, byteOffset, length } = message.data;
-    const bytes = Buffer.from(buffer, byteOffset, length);
-    const end = bytes.indexOf(NEWLINE);
     // Only hashes are kept. A record is checked against its schema when it is read for an answer.
-    const task: Task = JSON.parse(bytes.toString("utf8", 0, end < 0 ? length : end));
+    const task: Task | undefined = firstLineOf(message);
+    if (task?.v !== 1) continue;
     const facts = Object.assign(factsOf(task.work), {
       key: task.work.idempotency_key,
       agent: task.owner?.agent_id,

@@ -29,7 +29,10 @@ async function open({ url }, path) {
 
 async function prepare(stage) {
   const mesh = await stage.mesh();
-  const [gateway, filler] = await Promise.all([stage.sidecar(mesh), stage.role("history-filler", {}, mesh.env)]);
+  const [gateway, filler] = await Promise.all([
+    stage.sidecar(mesh),
+    stage.role("history-filler", {}, { ...mesh.env, REACH_LOG_LEVEL: "error" }),
+  ]);
   await filler("fill", { count: TASKS });
   const atOnce = await open(gateway, "/v1/tasks");
   const cold = await open(await stage.sidecar(mesh), "/v1/tasks");

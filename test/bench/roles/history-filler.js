@@ -6,7 +6,7 @@ export default async function () {
     if (n % 1000 === 0) throw new Error("as asked");
     return { n };
   };
-  const mesh = await connect({ agentId: "keeper", capacity: 256, logLevel: "error", capabilities: { stored } });
+  const mesh = await connect({ agentId: "keeper", capacity: 256, capabilities: { stored } });
   return {
     async fill({ count }) {
       let next = 0;
