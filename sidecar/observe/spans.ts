@@ -76,7 +76,7 @@ export class Spans {
   /** Call it before the work's ids are sent or stored. */
   sending(work: Work, operation: "call" | "submit"): void {
     const tracer = currentTracer();
-    if (!tracer) return;
+    if (!tracer || this.#open.has(work)) return;
     // A bare trace id has no span, and a provider continues a trace only from one.
     const parent = this.#roots.has(work) ? ROOT_CONTEXT : belowWork(work, work.parent_span_id ?? work.span_id);
     const kind = operation === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER;

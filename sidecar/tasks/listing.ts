@@ -15,8 +15,6 @@ export interface TaskFilter {
   tenant?: string;
   trace_id?: string;
   parent_id?: string;
-  /** Only workflow runs, or only other tasks. */
-  run?: boolean;
   limit?: number;
   /** The id of the last task of the page before. */
   before?: string;
@@ -56,10 +54,10 @@ export class Listing {
   }
 
   /** Newest first. `party` limits it to the tasks that are open to that caller. */
-  async list({ limit = DEFAULT_PAGE, before, run, ...filter }: TaskFilter, party?: string): Promise<TaskView[]> {
+  async list({ limit = DEFAULT_PAGE, before, ...filter }: TaskFilter, party?: string): Promise<TaskView[]> {
     const [place] = before === undefined ? [] : (await this.index.find({ id: before, limit: 1 })).rows;
     if (before !== undefined && !place) throw unknownPage(before);
-    const { rows } = await this.index.find({ ...filter, run, party, limit, before: place });
+    const { rows } = await this.index.find({ ...filter, run: filter.kind && true, party, limit, before: place });
     const wanted = Object.entries(filter).filter(([, value]) => value !== undefined) as [keyof TaskView, string][];
     const tasks = await this.index.read(rows, (message) => toStoredTask(message).task);
     return tasks

@@ -93,6 +93,8 @@ export class Starter {
       break_before,
     };
     const task = { ...newRunTask({ work, terms: termsOf(options) }, clock.now()), input_hash: hash, notify: address };
+    // The first steps name the run's span as their parent, and are made before its record is.
+    context.observer.spans.sending(work, "submit");
     const run = newRun({ task, seq: 0, body: await blobs.pack(input, id) }, workflow, header, input);
     const { state, results } = run;
     let draft = committer.begin(run);
