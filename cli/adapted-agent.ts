@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { z } from "zod";
 import { createLog } from "../broker/log.js";
 import { parseInput, ReachError } from "../protocol/errors.js";
@@ -14,7 +15,11 @@ const flagsSchema = z.object({
 });
 
 /** Connects to the A2A agent or MCP server that the flags or the manifest name, if they name one. Flags win. */
-export async function openAdapted(flags: unknown, file: Manifest | undefined): Promise<Adapted | undefined> {
+export async function openAdapted(
+  flags: unknown,
+  file: Manifest | undefined,
+  path?: string,
+): Promise<Adapted | undefined> {
   const { agentId: agent_id, env, ...rest } = parseInput(flagsSchema, flags, "The options");
   const given = Object.entries({ ...rest, agent_id, env: env && Object.fromEntries(env.map(readVariable)) }).filter(
     ([, value]) => value !== undefined,
@@ -32,6 +37,7 @@ export async function openAdapted(flags: unknown, file: Manifest | undefined): P
     a2a: own.a2a,
     mcp: own.mcp,
     agent_id: agent_id === undefined ? file?.agent_id : own.agent_id,
+    cwd: source === undefined && path !== undefined ? dirname(path) : undefined,
     env: { ...file?.env, ...own.env },
   };
   return (await import("../sidecar/links/adapted.js")).adapt(manifest, createLog({}));

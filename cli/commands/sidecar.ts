@@ -28,7 +28,7 @@ export function register(program: Command): void {
       const { check, grace, ...options } = readFlags(flags);
       const declared = file === undefined ? undefined : await (await import("../read-manifest.js")).readManifest(file);
       const { manifest = declared, link } =
-        (await (await import("../adapted-agent.js")).openAdapted(flags, declared)) ?? {};
+        (await (await import("../adapted-agent.js")).openAdapted(flags, declared, file)) ?? {};
       if (check) {
         await link?.close?.();
         if (!manifest) {

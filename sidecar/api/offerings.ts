@@ -2,6 +2,7 @@ import type { Capability } from "../../protocol/card.js";
 import type { JsonSchema } from "../../protocol/json-schema.js";
 import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
+import { actionsIn, findSaved, listSaved } from "../../protocol/workflow/saved.js";
 import type { Origin, Receipt } from "../requests.js";
 import type { Sidecar } from "../sidecar.js";
 
@@ -15,7 +16,7 @@ export interface Offering {
   output_schema?: JsonSchema;
 }
 
-/** The capabilities that are online and open to a caller, and then the saved workflows. */
+/** The capabilities that are online and open to a caller, and then the saved workflows whose steps are. */
 export function offeringsOf({ directory, id }: Sidecar, caller = id, tenant = DEFAULT_TENANT): Offering[] {
   const { catalog } = directory;
   const offers = new Map<string, Capability[]>();
@@ -45,17 +46,33 @@ export function offeringsOf({ directory, id }: Sidecar, caller = id, tenant = DE
         output_schema: shared?.output_schema ?? (agreed ? first("output_schema") : undefined),
       };
     });
-  return capabilities;
+  const mayRun = (name: string) =>
+    [...actionsIn(findSaved(catalog, name).definition)].every(
+      ({ capability }) =>
+        !capability || catalog.expand(capability).every((tag) => catalog.mayCall(caller, tag, tenant)),
+    );
+  const workflows = listSaved(catalog)
+    .filter(({ name }) => !catalog.policy || mayRun(name))
+    .map(
+      ({ name, description = `Runs the workflow "${name}".` }): Offering => ({
+        kind: "workflow",
+        name,
+        description,
+        idempotent: false,
+      }),
+    );
+  return [...capabilities, ...workflows];
 }
 
 /** `id` is a derived id, as for `Tasks.submit`. */
 export function start(
   sidecar: Sidecar,
-  { name }: Pick<Offering, "kind" | "name">,
+  { kind, name }: Pick<Offering, "kind" | "name">,
   input: Payload,
   options: WorkOptions | undefined,
   origin: Origin,
   id?: string,
 ): Promise<Receipt> {
+  if (kind === "workflow") return sidecar.runs.start(name, input, options, origin, id);
   return sidecar.tasks.submit(name, input, options, origin, id);
 }

@@ -15,7 +15,8 @@ export async function* untilStopped(
     if (event.type === "state" && event.task.state === "input_required") {
       // A question in the history may have been answered since.
       const now = await tasks.get(id, origin);
-      if (now.state === "input_required" && now.updated_at <= event.task.updated_at) return now;
+      const asked = new Set(openQuestions(event.task).map((question) => question.id));
+      if (openQuestions(now).some((question) => asked.has(question.id))) return now;
       continue;
     }
     if (event.type === "state") last = event.task;

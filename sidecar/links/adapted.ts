@@ -8,7 +8,11 @@ import { fits, fitsAny } from "../../protocol/pattern.js";
 import type { Link } from "./link.js";
 
 /** An A2A agent or an MCP server says itself what it offers, so its manifest may leave out even the id. */
-export type AdaptedManifest = Omit<Manifest, "agent_id"> & { agent_id?: string };
+export type AdaptedManifest = Omit<Manifest, "agent_id"> & {
+  agent_id?: string;
+  /** Where an MCP server's command runs. */
+  cwd?: string;
+};
 
 export interface Adapted {
   /** Complete, with everything that the agent offers. */
@@ -84,7 +88,8 @@ export function chooseOffers<Item extends Found>(
 
   const agent_id = declared.agent_id ?? idFrom(agent.name ?? "");
   const description = declared.description ?? (agent.description?.slice(0, MAX_DESCRIPTION) || undefined);
-  return { manifest: { ...declared, agent_id, description, capabilities, skills: undefined }, byTag };
+  const { cwd: _, ...fields } = declared;
+  return { manifest: { ...fields, agent_id, description, capabilities, skills: undefined }, byTag };
 }
 
 function idFrom(name: string): string {

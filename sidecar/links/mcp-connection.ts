@@ -2,7 +2,10 @@ import {
   Client,
   type ElicitRequestParams,
   type ElicitResult,
+  isJSONRPCRequest,
+  ProtocolErrorCode,
   SSEClientTransport,
+  SseError,
   StreamableHTTPClientTransport,
   type Transport,
 } from "@modelcontextprotocol/client";
@@ -22,6 +25,19 @@ const STEADY_AFTER = 10_000;
 
 /** `auto` finds the newest revision. Some older servers quit when asked, and the oldest have another transport. */
 type Way = "auto" | "legacy" | "sse";
+
+export const STREAM_LOST = "its answer broke off";
+
+/** The SDK leaves a call whose stream has broken waiting for its timeout. */
+class HttpTransport extends StreamableHTTPClientTransport {
+  override send(...[message, options]: Parameters<StreamableHTTPClientTransport["send"]>): Promise<void> {
+    if (!isJSONRPCRequest(message) || message.method !== "tools/call") return super.send(message, options);
+    // After a proper answer the client no longer knows the id, and ignores this one.
+    const error = { code: ProtocolErrorCode.InternalError, message: STREAM_LOST };
+    const onRequestStreamEnd = () => this.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
+    return super.send(message, { ...options, onRequestStreamEnd });
+  }
+}
 
 /** The connection to one MCP server, made again whenever it is lost. */
 export class McpConnection {
@@ -63,6 +79,14 @@ export class McpConnection {
     return this.client().then(Boolean, () => false);
   }
 
+  /** The server has lost this client's session. Calls that are under way on it get a moment to hear that too. */
+  retire(client: Client): void {
+    if (this.#current !== client) return;
+    this.#current = undefined;
+    this.#client = undefined;
+    setTimeout(() => void client.close(), PROBE_TIMEOUT).unref();
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     if (this.#transport instanceof StreamableHTTPClientTransport) {
@@ -101,8 +125,8 @@ export class McpConnection {
   }
 
   #transportFor(way: Way): Transport {
-    if (!this.#url) return new ServerProcess(this.#manifest.mcp ?? "", this.#manifest.env ?? {}, this.#log);
-    const Kind = way === "sse" ? SSEClientTransport : StreamableHTTPClientTransport;
+    if (!this.#url) return new ServerProcess(this.#manifest, this.#log);
+    const Kind = way === "sse" ? SSEClientTransport : HttpTransport;
     return new Kind(new URL(this.#url), { fetch: this.#http.fetch });
   }
 
@@ -121,6 +145,8 @@ export class McpConnection {
     await client.connect(transport, { timeout: START_TIMEOUT });
     const since = performance.now();
     this.#current = client;
+    // On the oldest transport, the session ends with its one stream.
+    client.onerror = (error) => void (error instanceof SseError && client.close());
     client.onclose = () => {
       if (this.#closed || this.#current !== client) return;
       this.#current = undefined;

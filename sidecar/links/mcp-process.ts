@@ -11,6 +11,7 @@ import {
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import type { Logger } from "../../broker/log.js";
 import { maskMessage, unmaskMessage } from "../interop/masked-integers.js";
+import type { AdaptedManifest } from "./adapted.js";
 import { MAX_MESSAGE_LENGTH } from "./sdk-fetch.js";
 
 const ALSO_INHERITED = ["LANG", "LC_ALL", "TZ", "TMPDIR"];
@@ -29,15 +30,13 @@ export class ServerProcess implements Transport {
   /** How it ended and what it last wrote, for an error. */
   lastWords = "";
 
-  readonly #command: string;
-  readonly #env: Record<string, string>;
+  readonly #manifest: AdaptedManifest;
   readonly #log: Logger;
   #child: ChildProcessWithoutNullStreams | undefined;
   #closed: Promise<unknown> | undefined;
 
-  constructor(command: string, env: Record<string, string>, log: Logger) {
-    this.#command = command;
-    this.#env = env;
+  constructor(manifest: AdaptedManifest, log: Logger) {
+    this.#manifest = manifest;
     this.#log = log;
   }
 
@@ -51,10 +50,11 @@ export class ServerProcess implements Transport {
   }
 
   async start(): Promise<void> {
+    const { mcp: command = "", env: named, cwd } = this.#manifest;
     // The sidecar's environment holds the mesh's credentials, so the server gets only what is named.
     const inherited = Object.fromEntries(ALSO_INHERITED.map((name) => [name, process.env[name]]));
-    const env = { ...getDefaultEnvironment(), ...inherited, ...this.#env };
-    const child = spawn(this.#command, { shell: true, env, detached: HAS_GROUPS, windowsHide: true });
+    const env = { ...getDefaultEnvironment(), ...inherited, ...named };
+    const child = spawn(command, { shell: true, cwd, env, detached: HAS_GROUPS, windowsHide: true });
     this.#child = child;
     child.stdin.on("error", () => undefined);
     const killGroup = () => this.#signal("SIGKILL");
@@ -65,8 +65,7 @@ export class ServerProcess implements Transport {
         this.#child = undefined;
         process.off("exit", killGroup);
         this.lastWords = `It ended with ${signal ?? `exit code ${code}`}. ${this.lastWords}`.trim();
-        this.onclose?.();
-        resolve();
+        setImmediate(() => resolve(this.onclose?.()));
       }),
     );
     let unfinished = 0;
@@ -103,7 +102,8 @@ export class ServerProcess implements Transport {
       this.#note(line);
       return;
     }
-    this.onmessage?.(message);
+    // The SDK takes a result at once but a notification later, so in one turn it would drop the last progress.
+    setImmediate(() => this.onmessage?.(message));
   }
 
   #note(line: string): void {

@@ -19,7 +19,7 @@ import { argumentsSchema, questionIdOf } from "../interop/mcp-content.js";
 import { type Adapted, type AdaptedManifest, chooseOffers } from "./adapted.js";
 import { statusError } from "./http-answers.js";
 import type { Attempt, Link } from "./link.js";
-import { McpConnection } from "./mcp-connection.js";
+import { McpConnection, STREAM_LOST } from "./mcp-connection.js";
 import { causeOf, isReachError, reasonOf } from "./sdk-fetch.js";
 
 /** The attempt's own timeout is the only one. */
@@ -66,7 +66,7 @@ class McpLink implements Link {
     connection.onQuestion = (params, signal) => this.#unaddressedQuestion(params, signal);
   }
 
-  async run(attempt: Attempt): Promise<Payload> {
+  async run(attempt: Attempt, isRepeat = false): Promise<Payload> {
     const tool = this.#tools.get(attempt.capability);
     const given = argumentsSchema.safeParse(maskedValueOf(attempt.input) ?? {}).data;
     if (!tool || !given) {
@@ -80,10 +80,15 @@ class McpLink implements Link {
     try {
       return outcomeOf(await this.#callTool(client, tool, given, call), tool.output_schema !== undefined);
     } catch (error) {
-      throw call.refusal ?? (await failureOf(error, client, call.asked.size === 0));
+      const isFirstRound = call.asked.size === 0;
+      if (!isLostSession(error, client)) throw call.refusal ?? failureOf(error, isFirstRound);
+      this.#connection.retire(client);
+      if (isRepeat || !isFirstRound) throw failureOf(error, isFirstRound);
     } finally {
       this.#calls.delete(call);
     }
+    // The server turned the call away unread.
+    return this.run(attempt, true);
   }
 
   probe(): Promise<boolean> {
@@ -171,24 +176,21 @@ function outcomeOf({ content, structuredContent, isError }: CallToolResult, hasS
   return payloadOfMasked({ content, structuredContent }, "The result");
 }
 
+/** The spec says 404, and servers written after the SDK's examples say 400. */
+const isLostSession = (error: unknown, { transport }: Client): boolean =>
+  error instanceof SdkHttpError &&
+  transport?.sessionId !== undefined &&
+  (error.status === 404 || (error.status === 400 && /session|not initialized/i.test(error.message)));
+
 /** `isFirstRound`: a request that the server turned away was the only one. */
-async function failureOf(thrown: unknown, client: Client, isFirstRound: boolean): Promise<ReachError> {
+function failureOf(thrown: unknown, isFirstRound: boolean): ReachError {
   const own = causeOf(thrown, isReachError);
   if (own && (isFirstRound || !own.notStarted)) return own;
-  if (thrown instanceof ProtocolError) {
+  if (thrown instanceof ProtocolError && thrown.message !== STREAM_LOST) {
     const code = thrown.code === ProtocolErrorCode.InvalidParams ? "INVALID_INPUT" : "AGENT_ERROR";
     return new ReachError(code, `The MCP server answered with an error: ${thrown.message}`);
   }
-  if (thrown instanceof SdkHttpError) {
-    // The spec says 404, and servers written after the SDK's examples say 400.
-    const lostSession =
-      client.transport?.sessionId !== undefined &&
-      (thrown.status === 404 || (thrown.status === 400 && /session|not initialized/i.test(thrown.message)));
-    if (!lostSession) return statusError(thrown.status, {}, Buffer.from(thrown.message));
-    await client.close();
-    const detail = "The MCP server has lost its session. A new one is being opened.";
-    return new ReachError("BUSY", detail, { notStarted: isFirstRound });
-  }
+  if (thrown instanceof SdkHttpError) return statusError(thrown.status, {}, Buffer.from(thrown.message));
   const detail = `The MCP server was lost during the call (${reasonOf(thrown)}), and no one can say how it ended.`;
   return new ReachError("OUTCOME_UNKNOWN", detail);
 }

@@ -17,6 +17,8 @@ import { MeshHandler } from "./handler.js";
 
 export type A2aRequest = FastifyRequest<{ Params: { skill?: string } }>;
 
+type Answer = { jsonrpc: string } | AsyncGenerator<unknown>;
+
 const headSchema = z
   .object({ id: z.union([z.string(), z.number()]).nullable().catch(null), method: z.string().catch("") })
   .catch({ id: null, method: "" });
@@ -79,7 +81,9 @@ export async function serveRpc(request: A2aRequest, reply: FastifyReply, api: Ap
   });
   const transport =
     version === "0.3" ? new LegacyJsonRpcTransportHandler(handler) : new JsonRpcTransportHandler(handler);
-  const answer = await transport.handle(body, new ServerCallContext({ requestedVersion: version }));
+  const answer = await api.calls.track<Answer>(() =>
+    transport.handle(body, new ServerCallContext({ requestedVersion: version })),
+  );
   if (!(Symbol.asyncIterator in answer)) return sendJson(reply, write(answer));
 
   // What is refused before the first event stays a plain JSON-RPC error.

@@ -158,7 +158,9 @@ export class MeshHandler implements A2ARequestHandler {
     const input = this.#inputOf(message.parts, target.name);
     const options = this.#exchange.options({ session: message.contextId || undefined, ...said["agent-reach/options"] });
     // A message that is sent again makes no second task. Hand-written requests reuse ids, so the content counts too.
-    const id = digest("a2a", this.#sidecar.id, skillId, message.messageId, input.line, JSON.stringify(options ?? {}));
+    const { id: self, directory } = this.#sidecar;
+    const sender = directory.isOperator(self) ? "operator" : self;
+    const id = digest("a2a", sender, skillId, message.messageId, input.line, JSON.stringify(options ?? {}));
     return (await start(this.#sidecar, target, input, options, this.#origin, id)).id;
   }
 

@@ -3,6 +3,7 @@ import { type NodeServerResponseLike, toNodeHandler } from "@modelcontextprotoco
 import {
   createMcpHandler,
   isInitializeRequest,
+  isJSONRPCRequest,
   isLegacyRequest,
   type McpHandlerRequestOptions,
   type McpHttpHandler,
@@ -17,6 +18,7 @@ import { maskMessage, unmaskMessage } from "../../interop/masked-integers.js";
 import type { Sidecar } from "../../sidecar.js";
 import { SLOW_READER_MS } from "../http/reply.js";
 import { payloadOf, queryOf } from "../http/request.js";
+import type { OpenCalls } from "../open-calls.js";
 import { MeshTools } from "./server.js";
 import { type Scope, scopeSchema } from "./tools.js";
 
@@ -47,7 +49,7 @@ export class McpEndpoint {
     this.#sidecar = sidecar;
   }
 
-  async serve(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
+  async serve(request: FastifyRequest, reply: FastifyReply, calls: OpenCalls): Promise<FastifyReply> {
     const scope = queryOf(request, scopeSchema);
     let body: unknown;
     try {
@@ -55,9 +57,9 @@ export class McpEndpoint {
     } catch (error) {
       return reply.code(400).send(rpcError(PARSE_ERROR, messageOf(error)));
     }
-    reply.hijack();
     const fetch = (web: Request, options?: McpHandlerRequestOptions) => this.#route(web, scope, options?.parsedBody);
-    await toNodeHandler({ fetch })(request.raw, unmasking(reply), body);
+    const answer = () => toNodeHandler({ fetch })(request.raw, unmasking(reply.hijack()), body);
+    await (isJSONRPCRequest(body) && body.method === "tools/call" ? calls.track(answer) : answer());
     return reply;
   }
 

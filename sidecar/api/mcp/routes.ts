@@ -20,7 +20,7 @@ export const mcpRoutes: RouteModule = (app, api) => {
         const endpoint =
           endpoints.get(sidecar) ?? import("./endpoint.js").then(({ McpEndpoint }) => new McpEndpoint(sidecar));
         endpoints.set(sidecar, endpoint);
-        return (await endpoint).serve(request, reply);
+        return (await endpoint).serve(request, reply, api.calls);
       },
     });
   }

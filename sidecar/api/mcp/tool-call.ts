@@ -35,6 +35,8 @@ const stateSchema = z.strictObject({
   progress: z.number(),
   /** False for a keyed task that someone else started, which is not this client's to cancel. */
   own: z.boolean(),
+  /** The questions that were put, so that a round that is sent twice cannot answer later ones. */
+  asked: z.array(z.string()).optional(),
 });
 type State = z.output<typeof stateSchema>;
 
@@ -81,7 +83,10 @@ export class ToolCall {
     const { id, duplicate } = await start(sidecar, offering, inputOf(offering, given), options, this.#origin);
     const hasSchema = tool.outputSchema !== undefined;
     if (!polls) return this.#follow({ v: 1, task: id, chunks: 0, progress: -1, own: !duplicate }, hasSchema, canAsk);
-    const task = await sidecar.tasks.wait(id, QUICK_MS, this.#origin);
+    const task = await sidecar.tasks.wait(id, QUICK_MS, this.#origin).finally(() => {
+      // The client never got a handle to cancel by.
+      if (this.#origin.signal?.aborted && !duplicate) this.#cancel(id);
+    });
     return isFinished(task.state) ? resultOf(task, hasSchema) : { content: [], resultType: "task", ...handleOf(task) };
   }
 
@@ -103,18 +108,21 @@ export class ToolCall {
   async #follow(state: State, hasSchema: boolean, canAsk: boolean): Promise<CallToolResult | InputRequiredResult> {
     const sidecar = this.#sidecar;
     const { signal, inputResponses, envelope } = this.#context.mcpReq;
-    const cancel = () => {
-      if (!state.own) return;
-      this.#onCancel(sidecar.tasks.cancel(state.task, { caller: this.#scope.caller }));
-    };
+    const cancel = () => state.own && this.#cancel(state.task);
     if (signal.aborted) cancel();
     else signal.addEventListener("abort", cancel, { once: true });
 
     let task = await this.#report(state);
-    if (inputResponses && (await applyResponses(sidecar, task, inputResponses, keyOfQuestion, this.#origin))) {
+    const questions = task.questions?.filter(({ id }) => state.asked?.includes(id) ?? true);
+    if (
+      inputResponses &&
+      (await applyResponses(sidecar, { ...task, questions }, inputResponses, keyOfQuestion, this.#origin))
+    ) {
       task = await this.#report(state);
     }
-    const [asked] = openQuestions(task);
+    const open = openQuestions(task);
+    const [asked] = open;
+    state.asked = open.map(({ id }) => id);
     // An older client's request stays open while it answers, and can be cancelled meanwhile.
     if (envelope || !asked || !canAsk) signal.removeEventListener("abort", cancel);
     if (!asked) return resultOf(task, hasSchema);
@@ -123,6 +131,10 @@ export class ToolCall {
     return failure(
       `The task ${task.id} waits for an answer, which this client cannot give: ${textOfQuestion(asked)}\nAnswer it with \`agent-reach task answer ${task.id}\`, or cancel it. Calling the tool again starts another task.`,
     );
+  }
+
+  #cancel(id: string): void {
+    this.#onCancel(this.#sidecar.tasks.cancel(id, { caller: this.#scope.caller }));
   }
 
   /** Follows the task until it stops, and reports each new chunk as progress. */
