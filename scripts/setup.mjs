@@ -52,7 +52,6 @@ ensure("dist/.built", sources.map((file) => `${file} ${statSync(file).mtimeMs}`)
   rmSync("dist", { recursive: true, force: true });
   npm("run", "--silent", "build");
   npm("run", "--silent", "build:console");
-  if (existsSync("console")) npm("run", "--silent", "build:console");
 });
 
 const { status } = spawnSync(process.execPath, ["dist/cli.js", "nats-server"], { stdio: ["ignore", "ignore", 2] });

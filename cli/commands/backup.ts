@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
+import { stringifyJson } from "../../protocol/json.js";
 import { type JsonFlag, operatorCommand, report, say } from "../operator.js";
 import { printJson } from "../output.js";
 
@@ -17,7 +18,6 @@ export function register(program: Command): void {
       const { backupFileName, openShelf, writeWhole } = await import("../../broker/backup-shelf.js");
       const { backupOf, countEntries } = await import("../../protocol/backup.js");
       const { messageOf, ReachError } = await import("../../protocol/errors.js");
-      const { stringifyJson } = await import("../../protocol/json.js");
       if (flags.list) {
         return report(
           flags,
