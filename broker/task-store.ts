@@ -100,7 +100,7 @@ export class TaskStore {
     const writes = this.writesFor(undefined, task, { body: input });
     const [record, entry] = writes;
     // Two single writes are quicker than a batch. If only the first lands, the task was never accepted.
-    if (fresh && record && entry && writes.length === 2 && task.state === "routing" && this.writer.idle) {
+    if (fresh && record && entry && writes.length === 2 && task.state === "routing" && this.writer.quiet) {
       const seq = await this.writer.commit([record]);
       if (seq !== undefined) await this.writer.commit([{ ...entry, headers: { [RECORD_SEQ_HEADER]: String(seq) } }]);
       return this.written(seq, task, input, undefined);

@@ -73,6 +73,11 @@ export class Writer {
     return this.#waiting.length + this.#sending === 0;
   }
 
+  /** Whether a few more writes would still go singly. */
+  get quiet(): boolean {
+    return this.#waiting.length + this.#sending < SINGLE_WRITES - 1;
+  }
+
   /**
    * Resolves with the first write's sequence once all are on disk, or with undefined if a compare-and-set lost.
    * A `persistent` commit outlasts any outage. Others give up after a while, and at once if the store is full.
