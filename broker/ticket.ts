@@ -22,7 +22,8 @@ export interface MeshLocation {
  * Who wants to connect. An agent id that ends in `:*` leaves the instance open: the credentials name it, or it is
  * made unique. A member that only calls takes the identity of its NATS_CREDS, if it has any, and else `role`.
  */
-export type Applicant = { agentId: string } | { role: Extract<MeshRole, "operator" | "gateway" | "registry"> };
+export type Applicant =
+  { agentId: string } | { role: Extract<MeshRole, "operator" | "gateway" | "registry" | "peer">; name?: string };
 
 /** All that a connection needs. Plain data, so that the keeper thread can be given one. */
 export interface Ticket {
@@ -38,7 +39,8 @@ export interface Ticket {
 export async function obtainTicket(location: MeshLocation, applicant: Applicant): Promise<Ticket> {
   const env = location.dir ? {} : process.env;
   const folder = new MeshFolder(location.dir);
-  const wanted = "agentId" in applicant ? checkAgentId(applicant.agentId) : meshId(applicant.role, "*");
+  const wanted =
+    "agentId" in applicant ? checkAgentId(applicant.agentId) : meshId(applicant.role, applicant.name ?? "*");
   const url = location.natsUrl || env.NATS_URL;
   const servers = url ? parseServers(url) : folder.read().servers;
   const credsFile = location.natsCreds || env.NATS_CREDS;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { workSchema } from "./envelope.js";
 import { errorInfoSchema } from "./errors.js";
+import { onwardRoutingSchema } from "./options.js";
 import { taskSchema } from "./task.js";
 import { usageSchema } from "./usage.js";
 
@@ -31,6 +32,8 @@ export const frameSchema = z.discriminatedUnion("type", [
     /** The deadline, as remaining time, so that clocks need not agree. */
     remaining_ms: z.number(),
     stream: z.boolean().optional(),
+    /** Only for a bridge to another mesh. */
+    routing: onwardRoutingSchema.optional(),
   }),
   z.object({ type: z.literal("task_result"), ...replyFields }),
   z.object({ type: z.literal("error"), ...replyFields, error: errorInfoSchema }),

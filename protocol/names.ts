@@ -21,6 +21,9 @@ export function roleOf(id: string): MeshRole | "agent" {
   return MESH_ROLES.find((role) => id.startsWith(`${role}:mesh:`)) ?? "agent";
 }
 
+/** Whether an id stands for another mesh. */
+export const isPeer = (id: string): boolean => id.startsWith("peer:mesh:");
+
 /** `type:domain`: what versions and replicas of one agent share. */
 export const serviceOf = (agentId: string): string => agentId.slice(0, agentId.lastIndexOf(":"));
 export const instanceOf = (agentId: string): string => agentId.slice(agentId.lastIndexOf(":") + 1);

@@ -60,6 +60,12 @@ export const workOptionsSchema = z
   .partial();
 export type WorkOptions = z.output<typeof workOptionsSchema>;
 
+/** What another mesh needs to choose among its own agents. */
+export const onwardRoutingSchema = z
+  .object({ requires: z.array(z.string()), attributes: attributesSchema, session: z.string() })
+  .partial();
+export type OnwardRouting = z.output<typeof onwardRoutingSchema>;
+
 /** The options that decide where work goes. */
 export type RoutingOptions = Pick<
   WorkOptions,

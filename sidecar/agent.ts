@@ -1,5 +1,5 @@
 import type { Ticket } from "../broker/ticket.js";
-import { type AgentSpec, type Card, poolOf, poolOfOne } from "../protocol/card.js";
+import { type AgentSpec, type Capability, type Card, poolOf, poolOfOne } from "../protocol/card.js";
 import { ReachError } from "../protocol/errors.js";
 import { CallServer } from "./calls/call-server.js";
 import type { Context } from "./context.js";
@@ -36,6 +36,7 @@ export class Agent {
   readonly #context: Context;
   readonly #link: Link;
   readonly #keeper: KeeperHandle;
+  readonly #admission: Admission;
   readonly #availability: Availability;
   readonly #calls: CallServer;
   readonly #worker: TaskWorker;
@@ -57,6 +58,7 @@ export class Agent {
     this.#context = context;
     this.#link = link;
     this.#keeper = keeper;
+    this.#admission = admission;
     this.#availability = new Availability(context, card, link, up);
     this.#calls = new CallServer(context, executor, admission, this.#availability);
     this.#worker = new TaskWorker(context, services, { executor, admission, keeper, pools: poolsOf(card), embedded });
@@ -91,6 +93,11 @@ export class Agent {
     return this.#availability.refusal() === undefined;
   }
 
+  offer(capabilities: Capability[]): void {
+    this.#admission.offer(capabilities);
+    this.#presence?.change({ capabilities });
+  }
+
   /** Takes nothing new, finishes or hands back what it holds, and leaves the index. */
   async stop(grace: number): Promise<void> {
     const { executor } = this;
@@ -107,7 +114,7 @@ export class Agent {
 
   #applyAvailability(): void {
     const { status, takesWork, resting, stopping } = this.#availability;
-    if (status !== this.#presence?.card.status) this.#presence?.setStatus(status);
+    this.#presence?.setStatus(status);
     this.#keeper.update({ working: takesWork, stopping });
     void this.#worker.puller.enable(takesWork && !resting);
     this.#handBack();

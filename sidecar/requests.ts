@@ -1,3 +1,4 @@
+import type { Work } from "../protocol/envelope.js";
 import type { ErrorInfo } from "../protocol/errors.js";
 import type { Payload } from "../protocol/payload.js";
 import type { TaskState } from "../protocol/task.js";
@@ -12,6 +13,8 @@ export interface Origin {
   /** The work in hand that this request is nested in. See `Sidecar.held`. */
   parent?: Attempt;
   trace?: TraceContext;
+  /** For work from another mesh: its id here, and how it was nested there. */
+  crossing?: Pick<Work, "message_id" | "path" | "root">;
   /** Cancels a call, or ends a wait. */
   signal?: AbortSignal;
   /** Gets a call's chunks in order. When `attempt` rises, the earlier chunks are void. */

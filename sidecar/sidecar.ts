@@ -8,8 +8,9 @@ import { randomId } from "../broker/random-id.js";
 import { patiently } from "../broker/stream-reader.js";
 import { TaskStore } from "../broker/task-store.js";
 import { type MeshLocation, obtainTicket, type Ticket } from "../broker/ticket.js";
+import type { Capability } from "../protocol/card.js";
 import { ReachError } from "../protocol/errors.js";
-import { roleOf } from "../protocol/names.js";
+import { instanceOf, roleOf } from "../protocol/names.js";
 import type { WorkOptions } from "../protocol/options.js";
 import type { Payload } from "../protocol/payload.js";
 import type { Settings } from "../protocol/settings.js";
@@ -38,8 +39,8 @@ import { Runs } from "./workflows/runs.js";
 export interface SidecarOptions {
   location?: MeshLocation;
   agent?: AgentOptions;
-  /** For a sidecar with no agent. The default is `operator`. */
-  role?: "gateway" | "operator";
+  /** For a sidecar with no agent, the default is `operator`. A `peer` has an agent, which stands for another mesh. */
+  role?: "gateway" | "operator" | "peer";
   /** False for a process that will not stay long enough to share the mesh's chores. */
   chores?: boolean;
   logLevel?: string;
@@ -122,7 +123,9 @@ export class Sidecar {
 
   static async #start(options: SidecarOptions): Promise<Sidecar> {
     const { location = {}, agent, role = "operator" } = options;
-    const ticket = await obtainTicket(location, agent ? { agentId: agent.spec.agent_id } : { role });
+    const agentId = agent?.spec.agent_id;
+    const applicant = agentId && role !== "peer" ? { agentId } : { role, name: agentId && instanceOf(agentId) };
+    const ticket = await obtainTicket(location, applicant);
     const log = createLog({ agent_id: ticket.id }, options.logLevel);
     const broker = await Broker.connect(ticket);
     broker.on("trouble", (error) => log.warn({ err: error }, "Trouble on the connection to NATS"));
@@ -148,6 +151,11 @@ export class Sidecar {
 
   get ready(): boolean {
     return this.broker.connected && !this.#closing && (this.#agent?.reachable ?? true);
+  }
+
+  /** Replaces the agent's capabilities. Its pool and the work in hand stay as they are. */
+  offer(capabilities: Capability[]): void {
+    this.#agent?.offer(capabilities);
   }
 
   /** The work in hand that a request names as its parent. */

@@ -47,6 +47,7 @@ export class WorkFactory {
       work.ancestors = parent.durable ? [...(above.ancestors ?? []), above.message_id] : above.ancestors;
       work.budgets = above.budgets;
     }
+    if (origin.crossing) Object.assign(work, origin.crossing);
     if (options.budget) work.budgets = [...(work.budgets ?? []), { id: work.message_id, ...options.budget }];
     this.#context.observer.spans.place(work, trace);
     return work;

@@ -1,6 +1,7 @@
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { encodeFrame, type Frame, type FrameOf } from "../../protocol/frames.js";
+import type { OnwardRouting } from "../../protocol/options.js";
 import { isBlob, Payload } from "../../protocol/payload.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
@@ -13,10 +14,12 @@ const MAX_KEPT_LENGTH = 8 * 1024 * 1024;
 /** A call at its receiver. It keeps what it sent until the caller has it, so that a lost receipt can be asked for. */
 export class CallJob extends Job {
   readonly durable = false;
+  readonly routing: OnwardRouting | undefined;
+  /** Whether the caller wants chunks. */
+  readonly streams: boolean;
   readonly #n: number;
   readonly #caller: string;
   readonly #packedInput: string;
-  readonly #streams: boolean;
   #acknowledged = false;
   #usage: Usage | undefined;
   #chunks: (string | undefined)[] | undefined;
@@ -38,7 +41,8 @@ export class CallJob extends Job {
     this.attempt = request.attempt;
     this.deadline = performance.now() + request.remaining_ms;
     this.#n = request.n;
-    this.#streams = request.stream === true;
+    this.streams = request.stream === true;
+    this.routing = request.routing;
     this.#packedInput = packedInput;
     this.#caller = caller;
   }
@@ -80,7 +84,7 @@ export class CallJob extends Job {
   }
 
   emit(chunk: Payload): Promise<void> {
-    if (!this.#streams || this.endedAt !== undefined) return Promise.resolve();
+    if (!this.streams || this.endedAt !== undefined) return Promise.resolve();
     return this.#inOrder(async () => {
       const packed = await this.context.blobs.pack(chunk);
       this.#chunks ??= [];

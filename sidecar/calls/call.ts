@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Card } from "../../protocol/card.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
-import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
+import { isPeer } from "../../protocol/names.js";
+import { DEFAULT_TENANT, onwardRoutingSchema, type WorkOptions } from "../../protocol/options.js";
 import { isBlob, Payload } from "../../protocol/payload.js";
 import { explainFinal, retryDelay, spendsNoAttempt } from "../../protocol/retry.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
@@ -172,6 +173,7 @@ export class Call {
         attempt: this.#attempt,
         remaining_ms: Math.ceil(this.#deadline - now),
         stream: onChunk ? true : undefined,
+        routing: isPeer(card.agent_id) ? onwardRoutingSchema.parse(this.#options) : undefined,
       },
       packed,
     );

@@ -8,12 +8,16 @@ import type { Directory } from "../routing/directory.js";
 export class Admission {
   readonly #card: Card;
   readonly #directory: Directory;
-  readonly #offers: Map<string, Capability>;
+  #offers = new Map<string, Capability>();
 
   constructor(card: Card, directory: Directory) {
     this.#card = card;
     this.#directory = directory;
-    this.#offers = new Map(card.capabilities.map((offer) => [offer.name, offer]));
+    this.offer(card.capabilities);
+  }
+
+  offer(capabilities: Capability[]): void {
+    this.#offers = new Map(capabilities.map((offer) => [offer.name, offer]));
   }
 
   /** The capability to run, or why not. `tag` is the offer that the sender's router matched. */

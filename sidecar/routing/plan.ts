@@ -5,7 +5,7 @@ import type { Capability, Card } from "../../protocol/card.js";
 import { type Constraint, compileConstraint } from "../../protocol/constraint.js";
 import { Facts } from "../../protocol/facts.js";
 import { stringifyJson } from "../../protocol/json.js";
-import { roleOf, serviceOf } from "../../protocol/names.js";
+import { isPeer, serviceOf } from "../../protocol/names.js";
 import { type Candidate, type Field, type Rank, toField } from "./field.js";
 import type { Health } from "./health.js";
 import type { MeshView } from "./mesh-view.js";
@@ -51,6 +51,7 @@ export class Plan {
   readonly #pin: { target: string; strict: boolean } | undefined;
   readonly #constraints = new Map<string, Constraint>();
   readonly #names: string[];
+  readonly #hasPeers: boolean;
   /** The names under which the first tag is offered. */
   readonly offered: string[];
   readonly #fields = new LRUCache<string, Field>({ maxSize: 200_000, sizeCalculation: ({ byId }) => byId.size + 10 });
@@ -67,6 +68,7 @@ export class Plan {
     const names = [capability, ...catalog.namesOf(first)];
     this.#pin = options.target ? undefined : names.map((name) => catalog.get("pin", name)).find(Boolean);
     this.cards = [...view.offering(first)];
+    this.#hasPeers = this.cards.some(({ agent_id }) => isPeer(agent_id));
     const offered = new Set<string>();
     for (const card of this.cards) {
       for (const { name, constraints } of card.capabilities) {
@@ -82,7 +84,8 @@ export class Plan {
   fieldFor(request: RouteRequest): Field {
     if (this.#onlyField) return this.#onlyField;
     const facts = new Facts(request.input, request.options.attributes);
-    const key = this.#accessKey(request) + this.#factsKey(facts);
+    const side = this.#hasPeers ? (isPeer(request.caller) ? "p" : "l") : "";
+    const key = side + this.#accessKey(request) + this.#factsKey(facts);
     let field = this.#fields.get(key);
     if (!field) {
       const judge = this.judge(request, facts);
@@ -105,6 +108,9 @@ export class Plan {
       const rule = catalog.offerBarredBy(card.agent_id, offer.name);
       if (rule === "policy") return { cause: "tags", why: `the access policy does not let it offer "${offer.name}"` };
       if (rule === "strict") return { cause: "tags", why: `the strict dictionary does not define "${offer.name}"` };
+      if (isPeer(card.agent_id) && isPeer(request.caller)) {
+        return { cause: "policy", why: "work from another mesh is not passed on to a third" };
+      }
       if (isCalled && !catalog.mayCall(request.caller, offer.name, request.tenant)) {
         return { cause: "policy", why: `the access policy does not let ${request.caller} call "${offer.name}"` };
       }
@@ -142,7 +148,7 @@ export class Plan {
     if (pin?.strict && !isPinned) return { cause: "unavailable", why: `the capability is pinned to ${pin.target}` };
     const why = view.idleReason(card);
     if (why) return { cause: "unavailable", why };
-    let rank: Rank = roleOf(card.agent_id) === "peer" ? "peer" : card.tier;
+    let rank: Rank = isPeer(card.agent_id) ? "peer" : card.tier;
     if (isPinned) rank = "pinned";
     const lacking = this.#prefers.filter((tag) => !card.capabilities.some(({ name }) => view.matches(tag, name)));
     const vitals = this.#health.of(card);

@@ -81,8 +81,12 @@ export class Presence {
   }
 
   setStatus(status: Card["status"]): void {
-    if (status === this.#card.status || this.#leaving) return;
-    this.#card = { ...this.#card, status };
+    if (status !== this.#card.status) this.change({ status });
+  }
+
+  change(fields: Partial<Pick<Card, "status" | "capabilities">>): void {
+    if (this.#leaving) return;
+    this.#card = { ...this.#card, ...fields };
     this.#directory.roster.heard(this.#card, performance.now());
     this.#resync();
   }

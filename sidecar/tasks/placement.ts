@@ -1,6 +1,7 @@
 import type { StoredTask } from "../../broker/task-store.js";
 import { type Card, poolOfOne, waitingPool } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
+import { isPeer } from "../../protocol/names.js";
 import { DEFAULT_TENANT } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import type { Task } from "../../protocol/task.js";
@@ -16,7 +17,7 @@ export interface Place {
   route?: Route;
 }
 
-type Placeable = Pick<Task, "work" | "terms">;
+type Placeable = Pick<Task, "work" | "terms" | "owner" | "memo" | "hold" | "resume_only">;
 
 /** Chooses the pool whose queue a task joins. */
 export class Placement {
@@ -76,9 +77,24 @@ export class Placement {
   }
 }
 
-export function requestFor({ work, terms }: Placeable, input: Payload): RouteRequest {
+/** The bridge to the mesh in which the task is under way. No other agent could pick it up. */
+function bridgeOf({ owner, memo, hold, resume_only }: Placeable): string | undefined {
+  const resumes = memo !== undefined && (resume_only || hold !== undefined);
+  return resumes && owner && isPeer(owner.agent_id) ? owner.agent_id : undefined;
+}
+
+export function requestFor(task: Placeable, input: Payload): RouteRequest {
+  const { work, terms } = task;
+  const target = bridgeOf(task);
   const { capability, source_agent: caller, tenant = DEFAULT_TENANT } = work;
-  return { capability, options: terms ?? {}, caller, tenant, input, exclude: undefined };
+  return {
+    capability,
+    options: target ? { ...terms, target } : (terms ?? {}),
+    caller,
+    tenant,
+    input,
+    exclude: undefined,
+  };
 }
 
 export function waitingPlace({ work, terms }: Placeable): Place {
