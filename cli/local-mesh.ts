@@ -7,7 +7,7 @@ import { parseInput } from "../protocol/errors.js";
 import { type SettingsText, settingsSchema } from "../protocol/settings.js";
 import { consoleLink } from "./mesh/console-link.js";
 import { toSettingFlags } from "./mesh/flags.js";
-import { commandFor, natsContext } from "./mesh/hints.js";
+import { cliPath, commandFor, natsContext } from "./mesh/hints.js";
 import { Part, runCommand } from "./mesh/part.js";
 
 export type PartName = "broker" | "registry" | "gateway";
@@ -58,9 +58,11 @@ export async function startLocalMesh(options: LocalMeshOptions): Promise<LocalMe
     return { ...broker };
   };
   const pids = () => ({ broker: parts.broker.pid, registry: parts.registry.pid, gateway: parts.gateway.pid });
+  // With this the Python SDK starts an agent's sidecar, wherever this program is installed.
+  const command = [process.execPath, cliPath()];
   const changed = () => {
     try {
-      writePrivateFile(folder.path("pids.json"), JSON.stringify({ v: 1, up: process.pid, ...pids() }));
+      writePrivateFile(folder.path("pids.json"), JSON.stringify({ v: 1, up: process.pid, ...pids(), command }));
     } catch (error) {
       log(`pids.json cannot be written: ${error}`);
     }

@@ -14,6 +14,7 @@ const flagsSchema = z.object({
   allowHost: z.array(z.string()).optional(),
   allowOrigin: z.array(httpUrl.transform((url) => new URL(url).origin)).optional(),
   grace: durationSchema,
+  stopWithStdin: z.boolean().optional(),
   check: z.boolean().optional(),
 });
 

@@ -7,7 +7,7 @@ const SAME_PRESS_MS = 500;
  * Runs `close` and exits when asked to stop, or when the supervisor that started this process has gone.
  * A second Ctrl-C exits at once.
  */
-export function stopOnSignal(close: () => unknown): void {
+export function stopOnSignal(close: () => unknown, { stopWithStdin = false } = {}): void {
   let askedAt: number | undefined;
   const stop = async (signal?: string) => {
     if (askedAt !== undefined) {
@@ -24,5 +24,6 @@ export function stopOnSignal(close: () => unknown): void {
     }
   };
   for (const event of ["SIGINT", "SIGTERM", "SIGHUP", "disconnect"]) process.on(event, stop);
+  if (stopWithStdin) process.stdin.once("end", stop).resume();
   if (process.send && !process.connected) void stop();
 }

@@ -22,10 +22,11 @@ export function register(program: Command): void {
     .option("--allow-host <name>", "another name that the API is reached by; repeatable", collect)
     .option("--allow-origin <origin>", "a site whose pages may use the API; repeatable", collect)
     .option("--grace <duration>", "how long running work may go on after SIGTERM", "25s")
+    .option("--stop-with-stdin", "stop when standard input closes, and so with the process that started it")
     .option("--check", "check the manifest, print its card and exit")
     .action(async (file: string | undefined, flags: unknown) => {
       const { readFlags } = await import("../sidecar-flags.js");
-      const { check, grace, ...options } = readFlags(flags);
+      const { check, grace, stopWithStdin, ...options } = readFlags(flags);
       const declared = file === undefined ? undefined : await (await import("../read-manifest.js")).readManifest(file);
       const { manifest = declared, link } =
         (await (await import("../adapted-agent.js")).openAdapted(flags, declared, file)) ?? {};
@@ -43,7 +44,7 @@ export function register(program: Command): void {
       }
       const { Standalone } = await import("../../sidecar/api/standalone.js");
       const starting = Standalone.start({ ...options, manifest, link });
-      stopOnSignal(async () => (await starting).close(grace));
+      stopOnSignal(async () => (await starting).close(grace), { stopWithStdin });
       const { sidecar, url } = await starting;
       console.log(`${sidecar.id} is ready at ${url}`);
       process.send?.({ ready: true, url });
