@@ -1,0 +1,83 @@
+"""Python agents and callers for Agent-Reach: call a capability, not an address."""
+
+from ._agent import Agent
+from ._context import AsyncContext, Context
+from ._mesh import AsyncMesh
+from ._schemas import Payload
+from ._stream import AsyncStream
+from ._sync import Mesh, Stream, Task
+from ._task import AsyncTask
+from .errors import (
+    AgentError,
+    AgentUnavailableError,
+    BrokerUnavailableError,
+    BudgetExceededError,
+    BusyError,
+    ConflictError,
+    DelegationLimitError,
+    ExpiredError,
+    ForbiddenError,
+    IdempotencyConflictError,
+    InternalError,
+    InvalidInputError,
+    NoCandidateError,
+    NotFoundError,
+    NotStartedError,
+    OutcomeUnknownError,
+    PayloadTooLargeError,
+    PermanentError,
+    PreemptedError,
+    ReachError,
+    RegistryUnavailableError,
+    SetupError,
+    UnauthorizedError,
+    WorkCancelledError,
+    WorkTimeoutError,
+)
+from .models import ChunkEvent, Duration, Envelope, Options, Outcome, Question, StateEvent, TaskView
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "AgentUnavailableError",
+    "AsyncContext",
+    "AsyncMesh",
+    "AsyncStream",
+    "AsyncTask",
+    "BrokerUnavailableError",
+    "BudgetExceededError",
+    "BusyError",
+    "ChunkEvent",
+    "ConflictError",
+    "Context",
+    "DelegationLimitError",
+    "Duration",
+    "Envelope",
+    "ExpiredError",
+    "ForbiddenError",
+    "IdempotencyConflictError",
+    "InternalError",
+    "InvalidInputError",
+    "Mesh",
+    "NoCandidateError",
+    "NotFoundError",
+    "NotStartedError",
+    "Options",
+    "Outcome",
+    "OutcomeUnknownError",
+    "Payload",
+    "PayloadTooLargeError",
+    "PermanentError",
+    "PreemptedError",
+    "Question",
+    "ReachError",
+    "RegistryUnavailableError",
+    "SetupError",
+    "StateEvent",
+    "Stream",
+    "Task",
+    "TaskView",
+    "UnauthorizedError",
+    "WorkCancelledError",
+    "WorkTimeoutError",
+]
