@@ -1,16 +1,19 @@
 import { rmSync } from "node:fs";
+import { PeerBook } from "../broker/federation/peer-book.js";
 import { claimPort } from "../broker/free-port.js";
 import { type LocalBroker, startLocalBroker } from "../broker/local-broker.js";
 import { MeshFolder } from "../broker/mesh-folder.js";
 import { writePrivateFile } from "../broker/private-file.js";
-import { parseInput } from "../protocol/errors.js";
+import { messageOf, parseInput } from "../protocol/errors.js";
 import { type SettingsText, settingsSchema } from "../protocol/settings.js";
 import { consoleLink } from "./mesh/console-link.js";
 import { toSettingFlags } from "./mesh/flags.js";
 import { cliPath, commandFor, natsContext } from "./mesh/hints.js";
 import { Part, runCommand } from "./mesh/part.js";
 
-export type PartName = "broker" | "registry" | "gateway";
+export type PartName = "broker" | "registry" | "gateway" | "federation";
+
+const PEER_CHECK_EVERY = 500;
 
 export interface LocalMeshOptions {
   /** The mesh folder. The default is REACH_DIR. */
@@ -57,7 +60,12 @@ export async function startLocalMesh(options: LocalMeshOptions): Promise<LocalMe
     brokerHasRun = true;
     return { ...broker };
   };
-  const pids = () => ({ broker: parts.broker.pid, registry: parts.registry.pid, gateway: parts.gateway.pid });
+  const pids = () => ({
+    broker: parts.broker.pid,
+    registry: parts.registry.pid,
+    gateway: parts.gateway.pid,
+    federation: parts.federation.pid,
+  });
   // With this the Python SDK starts an agent's sidecar, wherever this program is installed.
   const command = [process.execPath, cliPath()];
   const changed = () => {
@@ -72,9 +80,24 @@ export async function startLocalMesh(options: LocalMeshOptions): Promise<LocalMe
     broker: new Part("broker", runBroker, events),
     registry: new Part("registry", () => runCommand(["registry", ...toSettingFlags(settings)], dir, log), events),
     gateway: new Part("gateway", () => runCommand(["sidecar", "--port", String(port)], dir, log), events),
+    federation: new Part("federation", () => runCommand(["federate", "serve"], dir, log), events),
   };
+  let peerWatch: NodeJS.Timeout | undefined;
+  /** The bridges' process starts with the first peer, and follows later changes itself. */
+  const watchForPeers = async (pause = PEER_CHECK_EVERY) => {
+    try {
+      if (new PeerBook(dir).names().length > 0) return await parts.federation.start();
+    } catch (error) {
+      log(messageOf(error));
+      pause *= 20;
+    }
+    if (!stopped) peerWatch = setTimeout(watchForPeers, pause);
+  };
+  let stopped = false;
   const stop = async () => {
-    for (const part of [parts.gateway, parts.registry, parts.broker]) await part.end("stop");
+    stopped = true;
+    clearTimeout(peerWatch);
+    for (const part of [parts.federation, parts.gateway, parts.registry, parts.broker]) await part.end("stop");
     await broker.stop();
     rmSync(folder.path("pids.json"), { force: true });
   };
@@ -83,6 +106,7 @@ export async function startLocalMesh(options: LocalMeshOptions): Promise<LocalMe
     await parts.broker.start();
     port = await claimPort(port, "--port");
     await Promise.all([parts.gateway.start(), options.registry === false || parts.registry.start()]);
+    await watchForPeers();
   } catch (error) {
     await stop();
     throw error;

@@ -14,6 +14,7 @@ import * as dictionary from "./commands/dictionary.js";
 import * as doctor from "./commands/doctor.js";
 import * as drain from "./commands/drain.js";
 import * as explain from "./commands/explain.js";
+import * as federate from "./commands/federate.js";
 import * as init from "./commands/init.js";
 import * as mcp from "./commands/mcp.js";
 import * as natsServer from "./commands/nats-server.js";
@@ -76,6 +77,7 @@ backup.register(program);
 restore.register(program);
 init.register(program);
 creds.register(program);
+federate.register(program);
 natsServer.register(program);
 
 if (Object.keys(process.env).some((name) => name.startsWith("OTEL_"))) {

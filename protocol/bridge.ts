@@ -1,5 +1,5 @@
 // What two meshes say to each other. The other side is not trusted, so every field has a limit, and none names a
-// caller, a tenant, a parent or an agent. Any request but `call` may be sent again.
+// caller, a tenant, a parent or an agent. Any request about a task may be sent again.
 import { z } from "zod";
 import { capabilitySchema } from "./card.js";
 import { errorInfoSchema, ReachError } from "./errors.js";
@@ -12,7 +12,10 @@ const YEAR = 365 * 86_400_000;
 /** The sender's own id for the work. The receiver derives another from it. */
 const id = z.string().regex(/^[\w-]{1,64}$/);
 const count = z.int().min(0);
-const ms = z.number().min(1).transform((given) => Math.min(Math.ceil(given), YEAR));
+const ms = z
+  .number()
+  .min(1)
+  .transform((given) => Math.min(Math.ceil(given), YEAR));
 const questionId = z.string().max(128);
 const usage = z.record(z.string().regex(/^((in|out)put_)?tokens$|^[A-Z]{3}$/), z.number().min(0).max(1e15));
 const error = errorInfoSchema.extend({ retry_after_ms: z.number().min(0).catch(0).optional() });
@@ -36,7 +39,7 @@ export type CrossingWork = z.output<typeof work>;
 
 /** The payloads are the chunks, then the questions, then the result. */
 const progress = z.object({
-  /** Where the next `follow` takes up. */
+  /** Where the next `follow_task` takes up. */
   cursor: z.string().max(64),
   chunks: count,
   questions: z.array(questionId).max(1000).default([]),
@@ -47,23 +50,26 @@ const progress = z.object({
 export type Progress = z.output<typeof progress>;
 
 const nothing = z.object({});
-const follow = z.object({ id, cursor: z.string().max(64) });
 
 /** Each verb's request and reply. */
 export const BRIDGE_VERBS = {
   /** The heartbeat. `offers` comes only if they differ from the `edition` that the asker has. */
   hello: [
     z.object({ edition: z.string().max(64) }),
-    z.object({ ready: z.boolean(), edition: z.string().max(64), offers: z.array(capabilitySchema).max(2000).optional() }),
+    z.object({
+      ready: z.boolean(),
+      edition: z.string().max(64),
+      offers: z.array(capabilitySchema).max(2000).optional(),
+    }),
   ],
   call: [z.object({ delivery: id, stream: z.boolean(), work }), progress],
-  follow_call: [follow, progress],
+  follow_call: [z.object({ id }), progress],
   cancel_call: [z.object({ id }), nothing],
   /** `failure` names the record with which an earlier run of the task failed, and is 0 if there is none. */
   inspect: [z.object({ id }), z.object({ failure: count, usage: usage.optional() })],
   /** Makes the task if it is not there, and runs it again if it still stands at `failure`. */
   submit: [z.object({ work, ttl: ms.optional(), failure: count }), nothing],
-  follow_task: [follow, progress],
+  follow_task: [z.object({ id, cursor: z.string().max(64) }), progress],
   answer: [z.object({ id, question: questionId }), nothing],
   cancel_task: [z.object({ id }), nothing],
 } as const;
@@ -110,5 +116,11 @@ export function decodeMessage<Body>(schema: z.ZodType<Body>, bytes: Buffer): Mes
 function checkPayload(line: string): Payload {
   const raw = Payload.fromLine(line).raw;
   if (!raw) return Payload.fromJson(line);
-  return Payload.fromBytes(raw.bytes, z.string().regex(/^[ -~]{0,256}$/).parse(raw.contentType));
+  return Payload.fromBytes(
+    raw.bytes,
+    z
+      .string()
+      .regex(/^[ -~]{0,256}$/)
+      .parse(raw.contentType),
+  );
 }

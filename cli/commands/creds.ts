@@ -7,7 +7,7 @@ export function register(program: Command): void {
   creds
     .command("issue")
     .description("write a credentials file")
-    .addArgument(new Argument("<role>").choices(["agent", "client", "operator", "gateway", "registry"]))
+    .addArgument(new Argument("<role>").choices(["agent", "client", "operator", "gateway", "registry", "peer"]))
     .argument("[name]", "an agent's id (type:domain covers every instance), or a client's or an operator's name")
     .option("--out <file>", "where to write it (creds/ in the mesh folder)")
     .option("--expires <duration>", "how long it works (for ever)")

@@ -9,7 +9,7 @@ import { natsContext, shellWord } from "./hints.js";
 
 function holderOf(role: MeshRole | "agent", name: string | undefined): string {
   if (name !== undefined) return role === "agent" ? agentHolder(name) : meshId(role, name);
-  if (role === "gateway" || role === "registry") return meshId(role, "*");
+  if (role === "gateway" || role === "registry" || role === "peer") return meshId(role, "*");
   const example = role === "agent" ? "writer:content" : "alice";
   throw new ReachError("INVALID_INPUT", `The name is missing. Give one, as in \`creds issue ${role} ${example}\`.`);
 }

@@ -49,7 +49,8 @@ export async function invitePeer(name: string, flags: InviteOptions & { export?:
 
 export async function acceptPeer(name: string, file = "-", flags: { export?: string[] }): Promise<void> {
   if ([name, file].some((word) => word.includes("reach-invitation-"))) {
-    const fix = "Save it to a file and run `agent-reach federate accept <peer> <file>`, or leave the file out and paste it.";
+    const fix =
+      "Save it to a file and run `agent-reach federate accept <peer> <file>`, or leave the file out and paste it.";
     throw new ReachError("INVALID_INPUT", `An invitation is a secret, and other users can see arguments. ${fix}`);
   }
   const book = openBook();

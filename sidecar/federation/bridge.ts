@@ -78,7 +78,7 @@ export class Bridge {
     };
     const link: Link = {
       resumes: true,
-      probe: async () => bridge !== undefined && bridge.#linked,
+      probe: async () => (bridge ? bridge.#linked : false),
       run: (attempt) => (bridge ? bridge.#run(attempt) : Promise.reject(linkDown(spec.agent_id))),
     };
     try {

@@ -41,7 +41,10 @@ export type Handlers = {
 };
 
 const busy = () =>
-  new ReachError("BUSY", "The bridge has too much in hand. Try again shortly.", { notStarted: true, retryAfterMs: 500 });
+  new ReachError("BUSY", "The bridge has too much in hand. Try again shortly.", {
+    notStarted: true,
+    retryAfterMs: 500,
+  });
 
 /** Requests and replies of any size between two bridges. */
 export class Channel {

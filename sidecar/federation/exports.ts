@@ -88,7 +88,8 @@ export class Exports {
       for (const offer of card.capabilities) {
         if (catalog.offerBarredBy(card.agent_id, offer.name)) continue;
         const timed = { ...offer, timeout_ms: directory.timeoutFor(card.pool, offer).ms };
-        for (const name of catalog.namesOf(offer.name)) if (this.#covers(name)) entryOf(byName, name, () => []).push(timed);
+        for (const name of catalog.namesOf(offer.name))
+          if (this.#covers(name)) entryOf(byName, name, () => []).push(timed);
       }
     }
     return [...byName.keys()].sort().flatMap((name) => this.#merge(name, byName.get(name) ?? []));

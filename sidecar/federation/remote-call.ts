@@ -15,7 +15,7 @@ export async function callRemotely(sidecar: Sidecar, channel: Channel, job: Call
   try {
     const work = crossingWork(sidecar, job, job.routing);
     let reply = await channel.ask("call", { delivery: id, stream: job.streams, work }, job.input);
-    for (arrived = true; ; reply = await channel.ask("follow_call", { id, cursor: reply.body.cursor })) {
+    for (arrived = true; ; reply = await channel.ask("follow_call", { id })) {
       const { result } = await relayChunks(job, reply);
       const { usage, end } = reply.body;
       if (end && usage) void job.reportUsage(usage);

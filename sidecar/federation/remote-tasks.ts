@@ -76,7 +76,9 @@ export class RemoteTasks {
     const { sidecar, channel, isLinked } = this.#bridge;
     if (!isLinked()) throw linkDown(sidecar.id);
     const isFirst = job.stored.task.generation === 1;
-    const past = isFirst ? undefined : await this.#insist(job.signal, () => channel.ask("inspect", { id: job.messageId }));
+    const past = isFirst
+      ? undefined
+      : await this.#insist(job.signal, () => channel.ask("inspect", { id: job.messageId }));
     const memo: Memo = { v: 1, bridge: sidecar.id, failure: past?.body.failure ?? 0, usage: past?.body.usage };
     await job.remember(JSON.stringify(memo));
     return memo;

@@ -35,7 +35,10 @@ export class ServedTasks {
     const stored = await this.#read(work.id);
     // What was accepted may finish, even if it is no longer exported. Its submitter may have died before queueing it.
     if (stored && stored.seq !== failure) return void (await context.store.secure(stored));
-    const { options, origin } = this.#exports.admit({ ...work, capability: stored?.task.work.capability ?? work.capability });
+    const { options, origin } = this.#exports.admit({
+      ...work,
+      capability: stored?.task.work.capability ?? work.capability,
+    });
     if (stored) await tasks.retry(id).catch(unlessMovedOn);
     else {
       await tasks.submit(work.capability, input, { ...options, ttl }, origin, id).catch((error: unknown) => {

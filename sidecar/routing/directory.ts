@@ -74,6 +74,11 @@ export class Directory extends MeshView {
   /** Applies the access policy, and records a denial. */
   permits(caller: string, capability: string, tenant: string): boolean {
     if (this.catalog.mayCall(caller, capability, tenant)) return true;
+    this.deny(caller, capability, tenant);
+    return false;
+  }
+
+  deny(caller: string, capability: string, tenant: string): void {
     const denials = this.#denials;
     const second = Math.floor(performance.now() / 1000);
     if (second !== denials.second) Object.assign(denials, { second, recorded: 0 });
@@ -84,7 +89,6 @@ export class Directory extends MeshView {
       this.#options.log.warn(denial, "The access policy denied a request");
       this.record("denied", denial);
     }
-    return false;
   }
 
   /** Publishes an event, which the audit stream keeps. */
