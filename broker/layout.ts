@@ -62,8 +62,10 @@ function streams(settings: Settings, inboxBytes = -1): StreamDefinition[] {
     {
       name: INBOX_STREAM,
       subjects: [subjects.public("submit", ">"), subjects.client("*", "submit", ">")],
-      // Message ids are stream-wide, so with a real window one client could suppress another's submission.
-      duplicate_window: nanos(100),
+      // Message ids are stream-wide, so with any window one client could suppress another's submission. Only a stream
+      // with a source may do without one, hence a source that nothing is ever written to.
+      duplicate_window: 0,
+      sources: [{ name: INDEX_STREAM, filter_subject: `$KV.${INDEX_BUCKET}.nothing` }],
       // Plain clients write here unchecked, and a full store would refuse the outcomes of running tasks.
       max_bytes: inboxBytes,
       discard: "new",

@@ -169,6 +169,8 @@ function byOwner(task: Task, change: OwnerChange, now: number): Fields {
     case "complete":
       return ended("completed");
     case "fail":
+      // A task that waits for an answer outlives its handler. The claim that follows the answer decides what then.
+      if (!isRunning(task.state) && (change.lost || change.error.code === "OUTCOME_UNKNOWN")) return undefined;
       return fail(task, change.error, change.lost === true, now);
   }
 }
@@ -263,7 +265,7 @@ function expiry(task: Task): ErrorInfo {
   const detail =
     task.state === "input_required"
       ? "Nobody answered the task's question in time. Retry the task, or give it a longer ttl."
-      : `No agent started the task within its ttl of ${formatDuration(ttlOf(task))}. Add capacity for "${task.work.capability}", or raise the ttl.`;
+      : `No agent started the task within its ttl of ${formatDuration(ttlOf(task))}. Add capacity for "${task.work.capability}", or raise the ttl. Retry the task to run it now.`;
   return { code: "EXPIRED", detail, retryable: false };
 }
 

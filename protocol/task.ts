@@ -36,6 +36,8 @@ const termsSchema = z
     timeout: z.number(),
     /** Set if a workflow step, not the request, gave the timeout. */
     timeout_layer: z.literal("step"),
+    /** A keyed call's timeout. It ends the caller's wait, so it may lengthen an attempt but does not cut one short. */
+    min_timeout: z.number(),
     ttl: z.number(),
     retries: z.number(),
     backoff: z.array(z.number()),

@@ -15,12 +15,15 @@ export async function callAsTask(
   defaultTimeout: number,
 ): Promise<CallResult> {
   const patience = (options.delay ?? 0) + (options.timeout ?? defaultTimeout);
+  // A repeat under the same key finds the same task, so ending the work with the wait would fail every repeat too.
+  const { timeout, ...rest } = options;
+  const terms = options.idempotency_key === undefined ? options : { ...rest, min_timeout: timeout };
   // The caller may give up after `patience`, so the task must not start later than that.
-  const { id, trace_id } = await tasks.submit(capability, input, { ttl: patience, ...options }, origin);
+  const { id, trace_id } = await tasks.submit(capability, input, { ttl: patience, ...terms }, origin);
   const timeUp = new AbortController();
   const giveUp = () => timeUp.abort();
   // With no timeout of the caller's, the task's ttl and the capability's own timeout bound the wait.
-  const timer = options.timeout === undefined ? undefined : setTimeout(giveUp, Math.min(patience, 2 ** 31 - 1));
+  const timer = timeout === undefined ? undefined : setTimeout(giveUp, Math.min(patience, 2 ** 31 - 1));
   const waiter = { ...origin, signal: AbortSignal.any([timeUp.signal, ...(origin.signal ? [origin.signal] : [])]) };
   try {
     if (origin.onChunk) {

@@ -17,7 +17,10 @@ const errorObjectSchema = z
     detail: lenient(z.string()),
     message: lenient(z.string()),
     error: lenient(z.string()),
-    code: lenient(z.enum(ERROR_CODES)),
+    // Only the mesh preempts. From an agent, the code would run its work again and again, spending no attempt.
+    code: lenient(z.enum(ERROR_CODES).exclude(["PREEMPTED"])),
+    /** Marks a problem document, which the agent got for a request of its own. */
+    title: lenient(z.string()),
     retryable: lenient(z.boolean()),
     not_started: lenient(z.boolean()),
     retry_after_ms: lenient(z.number().min(0)),
@@ -66,8 +69,8 @@ function describe(failure: Payload) {
 
 /** From a report, an `error` event or the answer to a query. */
 export function reportedError(failure: Payload, saysNotStarted = false): ReachError {
-  const { code, detail, retryable, not_started, retry_after_ms: retryAfterMs } = describe(failure);
-  const notStarted = not_started || saysNotStarted;
+  const { code, title, detail, retryable, not_started, retry_after_ms: retryAfterMs } = describe(failure);
+  const notStarted = (not_started && title === undefined) || saysNotStarted;
   return new ReachError(code ?? (notStarted ? "BUSY" : "AGENT_ERROR"), detail, { retryable, notStarted, retryAfterMs });
 }
 

@@ -17,6 +17,9 @@ import type { Attempt } from "./link.js";
 const MAX_SENDS = 3;
 const NO_HEADERS: ResponseHeaders = {};
 
+export const attemptIsOver = (): ReachError =>
+  new ReachError("EXPIRED", "This attempt is over, or the sidecar has restarted. Keep the outcome for query_task.");
+
 export interface Patience {
   /** Between questions about work that stays silent. */
   pollMs: number;
@@ -50,6 +53,7 @@ export class Delivery implements Receiver {
   #arrived = false;
   #absentSince: number | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #askers: ((error: ReachError) => void)[] | undefined;
 
   constructor(attempt: Attempt, target: Target, reportUrl: string, settle: (outcome: Payload | ReachError) => void) {
     this.attempt = attempt;
@@ -68,9 +72,18 @@ export class Delivery implements Receiver {
     this.#finished = true;
     clearTimeout(this.#timer);
     this.#settle(outcome);
+    for (const reject of this.#askers ?? []) reject(this.attempt.signal.reason ?? attemptIsOver());
     // An agent that has reported its outcome may still be writing its reply, and would take a close for a cancel.
     const open = this.#transfer;
     if (open) setTimeout(() => open.abort(new Error("The attempt is over")), this.#target.patience.pollMs).unref();
+  }
+
+  /** Rejects if the attempt ends first, so that the agent's request is not left open. */
+  ask(question: Payload, id: string | undefined): Promise<Payload> {
+    return new Promise((resolve, reject) => {
+      this.#askers = [...(this.#askers ?? []), reject];
+      this.attempt.ask(question, id).then(resolve, reject);
+    });
   }
 
   /** A report came, so the agent is at work and need not be asked yet. */

@@ -32,6 +32,8 @@ export class Discovery {
   readonly #timer: NodeJS.Timeout;
   readonly #usedAt = new Map<string, number>();
   readonly #rounds = new Map<string, Round>();
+  /** When the latest full roll call for each tag began. */
+  readonly #calledAt = new Map<string, number>();
   readonly #heardAt = new WeakMap<Card, number>();
   /** Set for a gateway, which lists every agent and so keeps track of them all. */
   watchesAll = false;
@@ -64,11 +66,12 @@ export class Discovery {
     if (!this.#broker.connected) return;
     let round = this.#rounds.get(tag);
     const age = round?.endedAt === undefined ? 0 : performance.now() - round.endedAt;
-    if (!round || age > Math.min(this.#view.settings.heartbeat, this.#broker.connectedFor)) {
+    if (this.#isTracked(tag)) round = undefined;
+    else if (!round || age > Math.min(this.#view.settings.heartbeat, this.#broker.connectedFor)) {
       round = this.#startRound(tag, syncIndex);
     }
     // Whoever started since a recent round has said so. One trip to the broker brings that word in.
-    const done = round.endedAt === undefined ? round.done : this.#flush();
+    const done = round && round.endedAt === undefined ? round.done : this.#flush();
     await new Promise<void>((resolve) => {
       const finish = () => {
         stop();
@@ -84,6 +87,7 @@ export class Discovery {
     const askedAt = performance.now();
     this.#ask(tags, true);
     await sleep(window, undefined, { ref: window === WINDOW.short });
+    if (window === WINDOW.long) for (const tag of tags) this.#calledAt.set(tag, askedAt);
     const expected = new Set(tags.flatMap((tag) => [...this.#view.offering(tag)]));
     for (const card of expected) if ((this.#heardAt.get(card) ?? -1) < askedAt) void this.#checkOn(card, askedAt);
     await this.#flush();
@@ -92,6 +96,13 @@ export class Discovery {
   close(): void {
     clearInterval(this.#timer);
     for (const subscription of this.#subscriptions) subscription.unsubscribe();
+  }
+
+  /** Without the registry, the regular roll calls already ask everyone, so nobody need wait for another. */
+  #isTracked(tag: string): boolean {
+    const calledAt = Math.max(...[tag, "*"].map((called) => this.#calledAt.get(called) ?? -Infinity));
+    const fresh = Math.min(2 * this.#view.settings.heartbeat + WINDOW.long, this.#broker.connectedFor);
+    return !this.#registry.isUp && performance.now() - calledAt < fresh;
   }
 
   #startRound(tag: string, syncIndex: () => Promise<void>): Round {
@@ -146,7 +157,9 @@ export class Discovery {
   #tick(): void {
     const now = performance.now();
     const { roster, settings } = this.#view;
-    for (const [tag, usedAt] of this.#usedAt) if (now - usedAt > IN_USE_FOR) this.#usedAt.delete(tag);
+    for (const times of [this.#usedAt, this.#calledAt]) {
+      for (const [tag, at] of times) if (now - at > IN_USE_FOR) times.delete(tag);
+    }
     if (this.#registry.upFor > settings.unhealthy_after) roster.forgetHeardBefore(now - settings.unhealthy_after);
     if (!this.#broker.connected || (this.#registry.isUp && !roster.hasMissing)) return;
     const tags = this.watchesAll ? ["*"] : [...this.#usedAt.keys()];

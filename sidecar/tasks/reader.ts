@@ -74,6 +74,7 @@ export class TaskReader {
     const [afterSeq, afterIndex] = parseEventId(after);
     const latest = await openTask(this.#context, given, origin);
     const id = latest.task.work.message_id;
+    if (afterSeq > latest.seq) throw notAnEventId(after);
     await this.#promote(latest, origin);
     const watcher = this.#watch.start(id, true, origin.signal);
     try {
@@ -93,7 +94,7 @@ export class TaskReader {
             yield { id: `${seq}-${at + 1}`, type: "chunk", attempt: task.attempt, chunk: await blobs.unpack(chunk) };
           }
         }
-        if (seq >= latest.seq && (finished || (isFinished(latest.task.state) && afterSeq > latest.seq))) return;
+        if (seq >= latest.seq && finished) return;
         // History may come from a replica that has not yet stored what the leader announced.
         await watcher.next(seq < latest.seq || this.#context.settings.replicas > 1 ? 100 : Infinity);
       }
@@ -117,8 +118,8 @@ function parseEventId(id: string | undefined): [seq: number, index: number] {
   if (!id) return [0, 0];
   const match = /^(\d{1,15})-(\d{1,9})$/.exec(id);
   if (match) return [Number(match[1]), Number(match[2])];
-  throw new ReachError(
-    "INVALID_INPUT",
-    `"${id}" is not an event id. Resume with the id of an earlier event of this task.`,
-  );
+  throw notAnEventId(id);
 }
+
+const notAnEventId = (id: string | undefined): ReachError =>
+  new ReachError("INVALID_INPUT", `"${id}" is not an event id of this task. Resume with the id of an earlier event.`);

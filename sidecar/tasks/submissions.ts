@@ -34,6 +34,8 @@ export class Submissions {
   readonly #backlog: Backlog;
   readonly #watch: Watch;
   readonly #handoff: Handoff;
+  /** The latest submission in progress under each derived id. */
+  readonly #inProgress = new Map<string, Promise<Receipt>>();
 
   constructor(context: Context, placement: Placement, backlog: Backlog, watch: Watch) {
     this.#context = context;
@@ -44,10 +46,26 @@ export class Submissions {
   }
 
   /** `derivedId` makes a repeat of the same submission harmless. An idempotency key takes precedence over it. */
-  async submit(work: Work, input: Payload, options: WorkOptions, derivedId?: string): Promise<Receipt> {
+  submit(work: Work, input: Payload, options: WorkOptions, derivedId?: string): Promise<Receipt> {
+    const { catalog } = this.#context.directory;
+    const key = work.idempotency_key;
+    const id = key === undefined ? derivedId : idForKey(work.tenant, catalog.canonical(work.capability), key);
+    const accept = () => this.#accept(work, input, options, id);
+    if (id === undefined) return accept();
+    // Waiting out an outage once for each repeat in the line would take without end.
+    const afterFailure = (error: unknown) =>
+      error instanceof ReachError && error.code === "BROKER_UNAVAILABLE" ? Promise.reject(error) : accept();
+    // Notices name a task only by its id, so of two at once, one could take the other's outcome for its own.
+    const receipt = (this.#inProgress.get(id)?.then(accept, afterFailure) ?? accept()).finally(() => {
+      if (this.#inProgress.get(id) === receipt) this.#inProgress.delete(id);
+    });
+    this.#inProgress.set(id, receipt);
+    return receipt;
+  }
+
+  async #accept(work: Work, input: Payload, options: WorkOptions, id: string | undefined): Promise<Receipt> {
     const { store, directory, clock, ledger, address } = this.#context;
     const key = work.idempotency_key;
-    const id = key === undefined ? derivedId : idForKey(work.tenant, directory.catalog.canonical(work.capability), key);
     const hash = key === undefined ? undefined : hashInput(input);
     if (id) {
       work.message_id = id;

@@ -61,8 +61,9 @@ export class TaskJob extends Job {
     this.#entry = entry;
     this.stored = entry.stored;
     this.solo = (task.losses ?? 0) >= LOSSES_BEFORE_SOLO;
-    const { timeout: ms, timeout_layer: layer = "request" } = task.terms ?? {};
+    const { timeout: ms, timeout_layer: layer = "request", min_timeout: least = 0 } = task.terms ?? {};
     this.timeout = ms === undefined ? context.directory.timeoutFor(host.pool, offer) : { ms, layer };
+    if (least > this.timeout.ms) this.timeout = { ms: least, layer };
   }
 
   /** Its questions are answered, and this entry lets it go on once it has a slot again. */
@@ -272,7 +273,7 @@ export class TaskJob extends Job {
       try {
         return await this.context.blobs.pack(payload, this.messageId);
       } catch (error) {
-        if (this.context.closed.aborted || this.#dropped) throw error;
+        if (this.context.closed.aborted || this.context.broker.nc.isClosed() || this.#dropped) throw error;
       }
     }
   }

@@ -5,7 +5,7 @@ import { ReachError } from "../../protocol/errors.js";
 import { normalizeTag } from "../../protocol/names.js";
 import type { WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
-import { MAX_INLINE_ANSWER } from "../../protocol/task.js";
+import { MAX_INLINE_ANSWER, type TaskTerms } from "../../protocol/task.js";
 import { isBreakpoint, readVerdict } from "../../protocol/workflow/approval.js";
 import type { Context } from "../context.js";
 import type { CallResult, Origin, Receipt, TaskEvent, TaskView } from "../requests.js";
@@ -42,7 +42,7 @@ export class Tasks {
   async submit(
     capability: string,
     input: Payload,
-    options: WorkOptions = {},
+    options: WorkOptions & Pick<TaskTerms, "min_timeout"> = {},
     origin: Origin = {},
     id?: string,
   ): Promise<Receipt> {

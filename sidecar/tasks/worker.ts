@@ -70,7 +70,7 @@ export class TaskWorker implements TaskHost {
     if (entry.stored.seq === 0) {
       if (job.stored.seq === 0) this.#decline(job.messageId, entry.stored.task.notify);
     } else if (done) this.#queues.acknowledge(entry);
-    else if (job.hold === undefined && !isRunning(job.stored.task.state)) this.#queues.release(entry);
+    else if (!isRunning(job.stored.task.state)) this.#queues.release(entry);
   }
 
   remove(job: TaskJob): void {

@@ -137,16 +137,14 @@ describe("a plain client", () => {
     expect(await messagesIn(INBOX_STREAM)).toBe(before);
   });
 
-  test("cannot reserve a message id against a later submission", async () => {
+  test("cannot suppress another's submission with the same message id", async () => {
     const client = await stock(server.clientCreds);
     const sent = headers();
     sent.set("Nats-Msg-Id", "order-1");
-    await client.request("reach.submit.translate", "{}", { headers: sent, timeout: 20_000 });
-    await until(
-      async () => !(await operator.js.publish("reach.submit.x", "{}", { msgID: "order-1" })).duplicate,
-      "the id to be free",
-      10_000,
-    );
+    const submit = async (nc) =>
+      (await nc.request("reach.submit.translate", "{}", { headers: sent, timeout: 20_000 })).json().seq;
+    const other = await stock(server.operatorCreds);
+    expect(new Set(await Promise.all([client, other].map(submit))).size).toBe(2);
   });
 });
 

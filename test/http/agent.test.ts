@@ -122,6 +122,18 @@ describe("the answer", () => {
     expect(agent.received).toHaveLength(1);
   });
 
+  test("nor does one that says PREEMPTED, or one that is passed on in a report", async () => {
+    agent.work = ({ response }) => reply(response, 503, { code: "PREEMPTED" });
+    expect((await gateway.post("/v1/call/order?timeout=5s", {})).body.code).toBe("AGENT_ERROR");
+    const problem = { type: "about:blank", title: "Too Many Requests", code: "BUSY", not_started: true };
+    agent.work = async ({ body, response }) => {
+      reply(response, 202);
+      await report(body, "fail", problem);
+    };
+    expect(await gateway.finished(await gateway.submit("order?ttl=5s"))).toMatchObject({ state: "failed" });
+    expect(agent.received).toHaveLength(2);
+  });
+
   test.each([408, 429, 503])("%i is retried for idempotent work, under the same key", async (status) => {
     agent.work = ({ body, response }) => (body.attempt === 1 ? reply(response, status) : "second");
     const task = await gateway.finished(await gateway.submit("lookup?backoff=10ms"));
@@ -328,6 +340,22 @@ describe("streams and reports", () => {
     const { id, envelope } = await accepted("order");
     await report(envelope, "complete", result);
     expect((await gateway.finished(id)).result).toBe(result);
+  });
+
+  test("a question outlives the agent's connection, and its answer starts one new attempt", async () => {
+    const statuses = [];
+    agent.work = async ({ body }) => {
+      const answer = await report(body, "ask", "Who?");
+      statuses.push(answer.status);
+      return answer.json();
+    };
+    const id = await gateway.submit("lookup?retries=1&backoff=1ms");
+    await until(async () => (await gateway.get(`/v1/tasks/${id}`)).body.state === "input_required");
+    agent.received[0].response.destroy();
+    await until(() => statuses[0] === 410);
+    expect((await gateway.get(`/v1/tasks/${id}`)).body).toMatchObject({ state: "input_required", attempt: 1 });
+    await gateway.post(`/v1/tasks/${id}/answer`, '"Me"');
+    expect(await gateway.finished(id)).toMatchObject({ result: "Me", attempt: 2 });
   });
 
   test("an earlier attempt's URL cannot finish a later one", async () => {

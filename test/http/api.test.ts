@@ -93,6 +93,20 @@ test("pages of other sites are kept out, unless they are allowed", async () => {
   expect([preflight.status, preflight.headers.get("access-control-allow-origin")]).toEqual([204, "https://app.test"]);
 });
 
+test("Chinese in a query is taken as curl sends it, with a body that follows", async () => {
+  const body = JSON.stringify({ text: "长".repeat(400_000) });
+  const head = ["POST /v1/call/echo?idempotency_key=订单1 HTTP/1.1", `Content-Length: ${Buffer.byteLength(body)}`];
+  const { socket, answer } = raw(gateway, [...head, "", body]);
+  const closed = once(socket.setEncoding("utf8"), "close");
+  expect((await answer()).endsWith(body)).toBe(true);
+  await closed;
+  expect((await gateway.post("/v1/submit/echo?idempotency_key=订单1", body)).body.duplicate).toBe(true);
+});
+
+test("the wrong method is told the right one", async () => {
+  expect((await gateway.get("/v1/call/echo")).body.detail).toContain("Use POST");
+});
+
 test("JSON is taken however it is labelled or saved", async () => {
   for (const type of ["application/x-www-form-urlencoded", "text/plain", "application/json; charset=UTF-8"]) {
     const { body } = await gateway.post("/v1/call/ECHO", '\uFEFF{\r\n"a": "甲"\r\n}\r\n', { "content-type": type });

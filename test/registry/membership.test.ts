@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { INDEX_STREAM, provision } from "../../broker/layout.js";
 import { Payload } from "../../protocol/payload.js";
 import { addressOf, subjects } from "../../protocol/subjects.js";
@@ -154,4 +154,25 @@ test("a timeout is learned from 200 runs, across a restart of the registry, and 
   await run("quick", 100);
   await pulses(operator, 4);
   expect(await lastSeq(operator)).toBe(seq);
+});
+
+test("with the registry down, a broadcast relies on the regular roll call, and reaches an agent that has just started", async () => {
+  const mesh = await testMesh({ heartbeat: "100ms", unhealthy_after: "3s" }, { registry: false });
+  await mesh.join({ agentId: "all:t:1", capabilities: { all: whoAmI } });
+  const sender = await operatorOf(mesh.broker);
+  // Only a round of its own makes a sidecar read the index again.
+  const sync = vi.spyOn(sender.directory, "sync");
+  const broadcast = async () => {
+    sync.mockClear();
+    return (await sender.broadcast("all", Payload.NULL)).map(({ agent }) => agent).sort();
+  };
+  await broadcast();
+  await mesh.join({ agentId: "all:t:2", capabilities: { all: whoAmI } });
+  expect(await broadcast()).toEqual(["all:t:1", "all:t:2"]);
+  let quietSince = performance.now();
+  await until(async () => {
+    await broadcast();
+    if (sync.mock.calls.length > 0) quietSince = performance.now();
+    return performance.now() - quietSince > 300;
+  }, "three heartbeats with no round");
 });

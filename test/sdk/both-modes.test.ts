@@ -287,7 +287,8 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     await expect(agent.call("回显")).rejects.toBeInstanceOf(ReachError);
 
     await MODES.embedded(broker, { agentId: "leaver:test:two", capabilities: { slow, asks } });
-    await until(() => paused.answer("Me"));
+    expect(await paused.status()).toMatchObject({ state: "input_required", attempt: 1 });
+    await paused.answer("Me");
     expect(await paused.result()).toBe("Me");
   });
 });

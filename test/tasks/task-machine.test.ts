@@ -165,3 +165,11 @@ test("a task that starts to wait always has a chore that ends the wait", () => {
     }),
   );
 });
+
+test("a takeover that was decided just before the owner asked a question does not end the task", () => {
+  const queued = newTask({ work }, { pool: "p", reason: "" }, 0);
+  const running = step(queued, SENDERS.claim(queued, false, false), 1);
+  const paused = step(running, SENDERS.ask(running), 2);
+  const takeover = { ...SENDERS.retryable(running), lost: true };
+  expect([step(running, takeover, 3)?.state, step(paused, takeover, 3)]).toEqual(["failed", undefined]);
+});

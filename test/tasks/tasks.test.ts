@@ -68,6 +68,25 @@ test("one key gives one task through any sidecar, and another payload under it i
   expect((await caller.submit("order", { a: 2 }, { idempotencyKey, tenant: "b" })).duplicate).toBe(false);
 });
 
+test("a keyed call that times out leaves its work running, and a repeat gets the result", async () => {
+  const hold = gate();
+  let runs = 0;
+  await mesh.join({ agentId: "render:t:1", capabilities: { render: () => hold.opened.then(() => ++runs) } });
+  for (const sender of [caller, other]) {
+    const error = await failureOf(sender.call("render", {}, { idempotencyKey: "film", timeout: 400, ttl: "1m" }));
+    expect(error).toMatchObject({ code: "TIMEOUT", message: expect.stringContaining("same key") });
+  }
+  hold.open();
+  expect(await caller.call("render", {}, { idempotencyKey: "film" })).toBe(1);
+});
+
+test("a reader cannot resume after an event that has not happened", async () => {
+  await mesh.join({ agentId: "someday:t:1", capabilities: { someday: () => 1 } });
+  const task = await caller.submit("someday", {}, { delay: "1h" });
+  const first = task.events({ after: "99999999-0" })[Symbol.asyncIterator]().next();
+  expect((await failureOf(first)).code).toBe("INVALID_INPUT");
+});
+
 test("a failed task is not repeated by default, keeps input and reason, and can be listed, retried and replayed", async () => {
   const keys = [];
   const charge = (_, ctx) => {

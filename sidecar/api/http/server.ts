@@ -9,6 +9,7 @@ import { problemOf } from "../problem.js";
 import type { Api } from "./api.js";
 import { checkToken, type GuardOptions, SiteGuard } from "./guard.js";
 import { serveOpenApi } from "./openapi.js";
+import { replayEncoded } from "./raw-url.js";
 import { sendProblem, toReachError } from "./reply.js";
 import { ROUTES } from "./routes/index.js";
 
@@ -41,7 +42,9 @@ export class HttpServer {
       routerOptions: { maxParamLength: 4096, ignoreTrailingSlash: true },
       exposeHeadRoutes: false,
       return503OnClosing: false,
-      clientErrorHandler: refuseUnreadable,
+      clientErrorHandler: (cause, socket) => {
+        if (!replayEncoded(this.#app.server, cause, socket)) refuseUnreadable(cause, socket);
+      },
       frameworkErrors: (error, _request, reply) => void sendProblem(reply as FastifyReply, toReachError(error)),
     });
     this.#app = app;
@@ -109,8 +112,10 @@ export class HttpServer {
       }
       // Refused here, before a body is read for a caller that has shown no token.
       if (request.is404) {
-        const route = `${request.method} ${request.url.split("?")[0]}`;
-        throw new ReachError("NOT_FOUND", `There is no route ${route}. /openapi.json lists them.`);
+        const [url = ""] = request.url.split("?");
+        const other = ["GET", "POST"].find((method) => this.#app.findRoute({ method, url }));
+        const fix = other ? `Use ${other}.` : "/openapi.json lists them.";
+        throw new ReachError("NOT_FOUND", `There is no route ${request.method} ${url}. ${fix}`);
       }
       done();
     });

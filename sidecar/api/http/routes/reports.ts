@@ -1,10 +1,9 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { ReachError } from "../../../../protocol/errors.js";
 import type { Payload } from "../../../../protocol/payload.js";
 import { usageReportSchema } from "../../../../protocol/usage.js";
 import { jsonOrText, reportedError, resultOf, saysNotStarted } from "../../../links/http-answers.js";
-import type { Delivery } from "../../../links/http-delivery.js";
+import { attemptIsOver, type Delivery } from "../../../links/http-delivery.js";
 import type { RouteDoc, RouteModule } from "../api.js";
 import { sendJson } from "../reply.js";
 import { bodyOf, bytesOf, payloadOf, queryOf } from "../request.js";
@@ -21,10 +20,7 @@ export const reportRoutes: RouteModule = (app, api) => {
   const deliveryOf = (request: Report): Delivery => {
     const delivery = api.delivery(request.params.ticket);
     if (delivery) return delivery;
-    throw new ReachError(
-      "EXPIRED",
-      "This attempt is over, or the sidecar has restarted. Keep the outcome for query_task.",
-    );
+    throw attemptIsOver();
   };
   const route = (
     verb: string,
@@ -62,6 +58,6 @@ export const reportRoutes: RouteModule = (app, api) => {
   route(
     "ask",
     { summary: "Ask a person, and wait for the answer", querystring: askSchema, response: { 200: anyJson } },
-    ({ attempt }, request) => attempt.ask(payloadOf(request, "The question"), queryOf(request, askSchema).id),
+    (delivery, request) => delivery.ask(payloadOf(request, "The question"), queryOf(request, askSchema).id),
   );
 };
