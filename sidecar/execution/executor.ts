@@ -81,8 +81,7 @@ export class Executor {
     if (job.solo) this.#soloists++;
     this.#paused.delete(job);
     job.phase = "waiting";
-    if (this.#waiting.size === 0 && job.work.priority >= this.source.gate && this.#mayStart(job))
-      return this.#start(job);
+    if (this.#waiting.size === 0 && this.#mayStart(job)) return this.#start(job);
     const { priority } = job.work;
     const ahead = this.#waiting.size - Math.max(0, this.#free(job.nested));
     if (!job.durable && ahead >= shareOfQueue(this.#spec.queue_limit, priority) && !this.#victim(priority)) {
@@ -99,7 +98,9 @@ export class Executor {
     let room = this.#free(nested);
     if (this.#preempts) for (const job of this.#slots) if (this.#yieldsTo(job, priority)) room++;
     room = Math.min(room, this.#rate?.room(performance.now()) ?? room);
-    return room <= 0 ? 0 : room - this.#waiting.all(priority).filter((job) => job.nested === nested).length;
+    return room <= 0
+      ? 0
+      : room - this.#waiting.all(priority).filter((job) => job.nested === nested && job.rank >= priority).length;
   }
 
   /** Lets the task source look first, then starts whatever may start. */
@@ -175,7 +176,8 @@ export class Executor {
   }
 
   readonly #mayStart = (job: Job): boolean => {
-    if (this.#free(job.nested) <= 0 || this.#rate?.room(performance.now()) === 0) return false;
+    if (job.rank < this.source.gate || this.#free(job.nested) <= 0 || this.#rate?.room(performance.now()) === 0)
+      return false;
     if (this.#soloists === 0 || !job.durable || job.nested) return true;
     return ![...this.#slots].some((other) => other.durable && !other.nested && (other.solo || job.solo));
   };

@@ -37,6 +37,8 @@ export abstract class Job implements Attempt {
   awaitedChildren = 0;
   /** It must not share the agent with other tasks. */
   solo = false;
+  /** Its priority, less a half if it must let queued tasks of the same priority go first. */
+  rank: number;
 
   protected readonly context: Context;
   protected readonly executor: Executor;
@@ -52,6 +54,7 @@ export abstract class Job implements Attempt {
     this.executor = executor;
     this.work = work;
     this.offer = offer;
+    this.rank = work.priority;
     this.nested = isNested(work);
   }
 

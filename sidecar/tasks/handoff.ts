@@ -10,8 +10,10 @@ import type { Watch } from "./watch.js";
 type Answer = "finished" | "declined" | "failed" | "silent";
 
 /** How long an agent may keep a handed task waiting for a slot, and how long its submitter waits for the outcome. */
-export const HANDOFF_WAIT = 100;
-const PATIENCE = 250;
+export const HANDOFF_WAIT = 200;
+const PATIENCE = 350;
+/** Behind more work than this, a handed task would only wait to be declined. */
+export const MAX_HANDED = 512;
 /** After an offer that came to nothing, the pool's tasks go straight to its queue for this long. */
 const COOL_OFF = 1000;
 

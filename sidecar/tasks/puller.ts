@@ -77,12 +77,8 @@ export class Puller implements TaskSource {
     this.wake();
   }
 
-  /** Whether a task that skips the queue would overtake none that ought to start first. */
-  mayBeSkipped(nested: boolean, priority: number): boolean {
-    if (!this.#enabled) return false;
-    if (this.#rung === 0) return true;
-    const ahead = this.#levels.reduce((sum, level) => sum + (level.priority >= priority ? level.expected : 0), 0);
-    return ahead === 0 || this.#executor.room(nested, priority) > ahead;
+  get enabled(): boolean {
+    return this.#enabled;
   }
 
   /** Resolves once a pull in flight has ended. */

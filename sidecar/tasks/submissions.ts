@@ -12,7 +12,7 @@ import type { Context } from "../context.js";
 import type { Receipt } from "../requests.js";
 import { checkWebhookUrl } from "../webhooks.js";
 import type { Backlog } from "./backlog.js";
-import { Handoff } from "./handoff.js";
+import { Handoff, MAX_HANDED } from "./handoff.js";
 import { type Placement, requestFor } from "./placement.js";
 import type { Watch } from "./watch.js";
 
@@ -110,7 +110,7 @@ export class Submissions {
     const packing = blobs.pack(input, id);
     const packed = typeof packing === "string" ? packing : await packing;
     this.#watch.expect(task);
-    const handsOver = card !== undefined && this.#handoff.suits(task);
+    const handsOver = card !== undefined && this.#handoff.suits(task) && this.#backlog.of(task.pool ?? "") < MAX_HANDED;
     let found = handsOver ? await this.#handoff.offer(card, task, packed) : undefined;
     while (!found) {
       if (await store.create(task, packed, fresh && !handsOver)) return "created";

@@ -60,6 +60,7 @@ export class TaskJob extends Job {
     this.#host = host;
     this.#entry = entry;
     this.stored = entry.stored;
+    if (entry.stored.seq === 0) this.rank -= 0.5;
     this.solo = (task.losses ?? 0) >= LOSSES_BEFORE_SOLO;
     const { timeout: ms, timeout_layer: layer = "request", min_timeout: least = 0 } = task.terms ?? {};
     this.timeout = ms === undefined ? context.directory.timeoutFor(host.pool, offer) : { ms, layer };

@@ -1,14 +1,14 @@
 import { type Entry, Queues } from "../../broker/queues.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
-import { isFinished, isNested, isRunning, type Task } from "../../protocol/task.js";
+import { isFinished, isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Admission } from "../execution/admission.js";
 import type { Executor } from "../execution/executor.js";
 import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
 import { Ticker } from "../ticker.js";
 import { cancelledAncestor } from "./ancestors.js";
-import { HANDOFF_WAIT } from "./handoff.js";
+import { HANDOFF_WAIT, MAX_HANDED } from "./handoff.js";
 import { Puller } from "./puller.js";
 import { isVoid, recover } from "./recovery.js";
 import type { TaskServices } from "./services.js";
@@ -89,7 +89,7 @@ export class TaskWorker implements TaskHost {
     const { work } = task;
     const { executor, admission } = this.#parts;
     const welcome =
-      executor.quick && this.puller.mayBeSkipped(isNested(work), work.priority) && !this.#jobs.has(work.message_id);
+      executor.quick && this.puller.enabled && executor.load < MAX_HANDED && !this.#jobs.has(work.message_id);
     const offer = welcome ? admission.check(work, task.offer ?? work.capability) : undefined;
     if (!offer || offer instanceof ReachError) return this.#decline(work.message_id, submitter);
     const entry = { stored: { task, seq: 0, body: input }, ackSubject: "", deliveries: 1, behind: 0 };

@@ -7,9 +7,13 @@ export default {
   floor: 1.2,
   goal: 2,
   contenders: {
-    "Agent-Reach": throughput(256, reach("task")),
+    // As many at once as BullMQ's worker may run.
+    "Agent-Reach": throughput(256, reach("task", { capacity: 256 })),
     "BullMQ, appendfsync always": throughput(256, bullmq("always")),
   },
-  // This can lose a second of accepted work.
-  references: { "BullMQ, appendfsync everysec": throughput(256, bullmq("everysec")) },
+  references: {
+    "Agent-Reach, capacity 20": throughput(256, reach("task")),
+    // This can lose a second of accepted work.
+    "BullMQ, appendfsync everysec": throughput(256, bullmq("everysec")),
+  },
 };

@@ -3,11 +3,13 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "./stage.js";
 
-export const reach = (mode) => async (stage) => {
-  const { env } = await stage.mesh();
-  await stage.role("reach-agent", {}, env);
-  return stage.role("reach-caller", { mode }, env);
-};
+export const reach =
+  (mode, agent = {}) =>
+  async (stage) => {
+    const { env } = await stage.mesh();
+    await stage.role("reach-agent", agent, env);
+    return stage.role("reach-caller", { mode }, env);
+  };
 
 export async function moleculer(stage) {
   const transporter = await stage.plainNats();
