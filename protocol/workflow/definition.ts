@@ -12,7 +12,16 @@ const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63}$/u;
 const STEP_NAME = /^(?!__proto__$)[\p{L}\p{M}\p{N}_-]{1,64}$/u;
 const REFERENCE = /^([\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,63})(?:@v?(\d{1,9}))?$/u;
 
-export const workflowNameSchema = z.string().trim().regex(NAME, "must be 1 to 64 letters, digits or _ . -");
+const titleSchema = z
+  .string()
+  .trim()
+  .regex(/^[^\p{Cc}\p{Cs}]{1,100}$/u, "must be 1 to 100 characters on one line");
+
+/** A saved workflow's name is also typed in commands and URLs. */
+export const workflowNameSchema = z
+  .string()
+  .trim()
+  .regex(NAME, "to be saved, it must be 1 to 64 letters, digits or _ . -");
 
 /** `name` or `name@3`, taken apart. Undefined for any other text. */
 export function readReference(text: string): { name: string; version: number | undefined } | undefined {
@@ -148,7 +157,7 @@ const stepsSchema = z.preprocess(
 
 export const workflowSchema: z.ZodType<WorkflowDefinition> = fields({
   $schema: z.string().optional(),
-  name: workflowNameSchema.optional(),
+  name: titleSchema.optional(),
   description: z.string().max(4000).optional(),
   steps: stepsSchema.describe("The steps by name. Those that do not need each other run in parallel"),
   output: z.unknown().optional().describe("The run's result. The default is every step's result"),

@@ -10,6 +10,7 @@ import type { TaskView } from "../requests.js";
 import { partiesTo, summaryOf } from "./view.js";
 
 export interface TaskFilter {
+  kind?: "run";
   state?: TaskState;
   capability?: string;
   tenant?: string;

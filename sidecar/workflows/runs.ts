@@ -78,7 +78,9 @@ export class Runs {
     { workflow, ...filter }: Omit<TaskFilter, "capability"> & { workflow?: string } = {},
     origin: Origin = {},
   ): Promise<TaskView[]> {
-    return this.#parts.tasks().list({ ...filter, run: true, capability: workflow && runCapability(workflow) }, origin);
+    return this.#parts
+      .tasks()
+      .list({ ...filter, kind: "run", capability: workflow && runCapability(workflow) }, origin);
   }
 
   /** Passes the breakpoint before `step`, or all that the run waits at. */

@@ -59,6 +59,10 @@ describe("a problem is reported with its line and column", () => {
   });
 });
 
+test("a name may be any text", () => {
+  expect(validateWorkflow("name: Réponse 投诉 ✓\nsteps: { a: { capability: x } }").name).toBe("Réponse 投诉 ✓");
+});
+
 test("limits on steps, depth and size are refused", () => {
   const chain = (length) => ({
     steps: Object.fromEntries(range(length).map((n) => [n, { capability: "x", needs: n ? n - 1 : [] }])),
