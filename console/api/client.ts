@@ -7,6 +7,9 @@ import { parseExact } from "./json.js";
 
 export const ANSWER_MS = 40_000;
 
+/** These answers are large and hold no payloads, so the faster parser will do. */
+const REPORTS = /^(?:overview|traces)/;
+
 export interface Problem {
   code: string;
   detail: string;
@@ -78,7 +81,7 @@ export async function request(route: string, options: RequestOptions = {}): Prom
 
 export async function fetchJson<T>(route: string, options?: RequestOptions): Promise<T> {
   const text = await (await request(route, options)).text();
-  return (text === "" ? undefined : parseExact(text)) as T;
+  return (REPORTS.test(route) ? JSON.parse(text) : parseExact(text)) as T;
 }
 
 export const post = <T>(route: string, options?: RequestOptions): Promise<T> =>

@@ -8,7 +8,10 @@ export const useJourney = (id: string | undefined) =>
   useLive<Journey>(
     path`traces/${id ?? ""}`,
     {},
-    { enabled: id !== undefined, every: (journey) => (journey && hasEnded(journey.state) ? 3000 : 1000) },
+    {
+      enabled: id !== undefined,
+      every: (journey) => (journey && hasEnded(journey.state) ? 3000 : 1000) + 10 * (journey?.totals.hops ?? 0),
+    },
   );
 
 export interface HopRow {

@@ -16,7 +16,7 @@ import { t } from "../text/translate.js";
 import type { Tone } from "./badge.js";
 
 const SIZE = { width: 184, height: 54 };
-const FIT = { padding: 0.08, maxZoom: 1.1 };
+const FIT = { padding: { x: 48, y: 20 }, maxZoom: 1.1 };
 /** A layout higher than this gets a higher frame. */
 const TALL = 380;
 

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { signInLink } from "../../protocol/sign-in.js";
 import { failureOf, range } from "../support/mesh.js";
@@ -162,7 +163,7 @@ test("a schedule is paused and deleted", async () => {
   await sees("No schedules");
 });
 
-test("a changed weight and a drain move real traffic", async () => {
+test("a changed weight and a drain change the route, and the playground says why an agent is ruled out", async () => {
   const chosen = async () =>
     (await mesh.api("explain/translate", { method: "POST", body: '{"text":"a"}' })).candidates
       .filter(({ ruled_out }) => !ruled_out)
@@ -183,6 +184,11 @@ test("a changed weight and a drain move real traffic", async () => {
   expect(await chosen()).toEqual(["translator:lang:a"]);
   await button("Resume").click();
   await button("Drain").waitFor();
+
+  await visit("playground?capability=translate");
+  await page.getByLabel("Payload").fill(JSON.stringify({ text: "长".repeat(3001) }));
+  await button("Explain only").click();
+  await sees(/Ruled out: .*text_length/, row("translator:lang:b"));
 });
 
 test("traffic shows in the graph, and its cost breaks down from tenant to capability", async () => {
@@ -194,6 +200,8 @@ test("traffic shows in the graph, and its cost breaks down from tenant to capabi
   await sees("0.006", row("acme"));
   await link("acme").click();
   await sees("0.006", row("translate"));
+  const [download] = await Promise.all([page.waitForEvent("download"), button("Download CSV").click()]);
+  expect(readFileSync(await download.path(), "utf8")).toMatch(/^translate,.*0\.006/m);
 });
 
 test("a long list is paged, each task is on one page, and newer tasks hide no run", async () => {
@@ -237,6 +245,12 @@ test("a shared link holds no token, asks for one, and opens the same view in the
   await other.reload();
   await sees("Input schema", other);
   expect(await other.locator("html").getAttribute("data-theme")).toBe("light");
+});
+
+test("the gateway serves the console's files and no others", async () => {
+  for (const name of ["gone.js", "..%2F..%2Fcli.js", "%00"]) {
+    expect((await fetch(`${mesh.url}/assets/${name}`)).status, name).toBe(404);
+  }
 });
 
 test("the console works with the registry down, says when the gateway is gone, and recovers by itself", async () => {

@@ -33,7 +33,9 @@ interface ReasonsProps {
 export function Reasons({ explanation: { candidates, chosen, reason, profile }, sent }: ReasonsProps) {
   const agent = sent ? sent.agent : (chosen ?? undefined);
   const why = sent?.agent ? sent.reason : sent && chosen ? undefined : reason;
-  const rows = candidates.filter(({ agent_id }, at) => at < SHOWN || agent_id === agent);
+  const rows = candidates
+    .toSorted((a, b) => Number(b.agent_id === agent) - Number(a.agent_id === agent))
+    .slice(0, SHOWN);
   return (
     <Card title={t("Why this agent")} tools={<span className="tag">{profile}</span>} flush>
       {(agent || why) && (
@@ -64,7 +66,7 @@ export function Reasons({ explanation: { candidates, chosen, reason, profile }, 
       )}
       {candidates.length > rows.length && (
         <p className="lead muted">
-          {t("{n} more candidates rank lower.", { n: count(candidates.length - rows.length) })}
+          {t("{n} more candidates are not shown.", { n: count(candidates.length - rows.length) })}
         </p>
       )}
     </Card>

@@ -52,7 +52,7 @@ export function JourneyPage({ id }: { id: string }) {
     <Page
       title={
         <>
-          <a href={linkTo("traces")}>{t("Traces")}</a> / {query.data?.hops[0]?.capability ?? t("Trace")}
+          <a href={linkTo("traces")}>{t("Traces")}</a> / {query.data?.hops[0]?.capability ?? t("Find by id")}
         </>
       }
       note={<Id id={query.data?.trace_id ?? id} />}

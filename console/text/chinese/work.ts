@@ -35,7 +35,7 @@ export const WORK = {
   "Ruled out: {reason}": "已排除：{reason}",
   "Requests from here are real: agents run them.": "这里发出的是真实请求，智能体会实际执行。",
   "Scores {score}, with weight {weight}": "得分 {score}，权重 {weight}",
-  "{n} more candidates rank lower.": "另有 {n} 个排名靠后的候选。",
+  "{n} more candidates are not shown.": "另有 {n} 个候选未显示。",
   "The answer streams in here, and below it you see why that agent was chosen.":
     "响应会在这里流式显示，下方会说明为何选择该智能体。",
 
