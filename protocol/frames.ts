@@ -69,6 +69,8 @@ export const frameSchema = z.discriminatedUnion("type", [
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
 
+const compiledFrameSchema = z.compile(frameSchema);
+
 export const encodeFrame = (frame: Frame, body = ""): string => `${JSON.stringify(frame)}\n${body}\n`;
 
 /** Visits each frame of a message. A bad frame goes to `onInvalid`, with its call's number if it has one. */
@@ -82,7 +84,7 @@ export function decodeFrames(
     const end = middle < 0 ? -1 : text.indexOf("\n", middle + 1);
     if (end < 0) return onInvalid("a frame must be two lines", undefined);
     const json = parseOrUndefined(text.slice(start, middle));
-    const parsed = frameSchema.safeParse(json);
+    const parsed = compiledFrameSchema.safeParse(json);
     if (parsed.success) onFrame(parsed.data, text.slice(middle + 1, end));
     else {
       const request = z.object({ type: z.literal("task_request"), n }).safeParse(json);

@@ -149,9 +149,12 @@ export function outcomeOf(task: Task, body: string | undefined): Outcome {
 export const encodeRecord = (json: string, body: string | undefined): string =>
   body === undefined ? json : `${json}\n${body}`;
 
+let compiledTaskSchema: typeof taskSchema | undefined;
+
 export function decodeRecord(text: string): { task: Task; body: string | undefined } {
   const end = text.indexOf("\n");
-  const task = taskSchema.parse(JSON.parse(end < 0 ? text : text.slice(0, end)));
+  compiledTaskSchema ??= z.compile(taskSchema);
+  const task = compiledTaskSchema.parse(JSON.parse(end < 0 ? text : text.slice(0, end)));
   return { task, body: end < 0 ? undefined : text.slice(end + 1) };
 }
 

@@ -14,17 +14,11 @@ type Handler<Type extends Frame["type"]> = (frame: FrameOf<Type>, body: string, 
 interface Outbox {
   id: number;
   text: string;
-  frames: number;
   /** Whether someone wants to know if the peer is not there. */
   tracked: boolean;
 }
 
 const MAX_BATCH_LENGTH = 64 * 1024;
-/**
- * If everything in flight travelled as one batch, sender, broker and receiver would take turns and never work at once.
- * So batches are kept this small, and each is answered before the next is read.
- */
-const MAX_BATCH_FRAMES = 32;
 const MAX_KNOWN_SENDERS = 4096;
 
 /** Frames to and from other sidecars. Those for one peer that are ready in the same turn share a NATS message. */
@@ -40,8 +34,6 @@ export class Peers {
   readonly #senders = new Map<string, Sender>();
   #outboxes = new Map<string, Outbox>();
   #batches = 0;
-  /** Set from a large batch until the next turn. */
-  #deferred: Msg[] | undefined;
 
   constructor(broker: Broker, self: Member, address: string, log: Logger) {
     this.#broker = broker;
@@ -65,17 +57,16 @@ export class Peers {
   /** Returns the batch that the frame travels in. Only a `tracked` one can bounce. */
   sendEncoded(to: string, text: string, tracked = false): number {
     let outbox = this.#outboxes.get(to);
-    if (outbox && (outbox.frames >= MAX_BATCH_FRAMES || outbox.text.length + text.length > MAX_BATCH_LENGTH)) {
+    if (outbox && outbox.text.length + text.length > MAX_BATCH_LENGTH) {
       this.#publish(to, outbox);
       outbox = undefined;
     }
     if (!outbox) {
       if (this.#outboxes.size === 0) setImmediate(this.flush);
-      outbox = { id: ++this.#batches, text: "", frames: 0, tracked };
+      outbox = { id: ++this.#batches, text: "", tracked };
       this.#outboxes.set(to, outbox);
     }
     outbox.text += text;
-    outbox.frames++;
     outbox.tracked ||= tracked;
     return outbox.id;
   }
@@ -97,32 +88,11 @@ export class Peers {
     for (const listener of this.bounceListeners) listener(batch);
   }
 
-  #receive(message: Msg): void {
-    if (this.#deferred) this.#deferred.push(message);
-    else if (this.#read(message) >= MAX_BATCH_FRAMES / 2) {
-      this.#deferred = [];
-      setImmediate(this.#readDeferred);
-    }
-  }
-
-  readonly #readDeferred = (): void => {
-    const deferred = this.#deferred ?? [];
-    this.flush();
-    // The client writes what was just published in a microtask, so this one comes after it.
-    queueMicrotask(() => {
-      this.#deferred = undefined;
-      for (const message of deferred) this.#receive(message);
-    });
-  };
-
-  /** Returns the number of frames. */
-  #read({ subject, data }: Msg): number {
-    let frames = 0;
+  #receive({ subject, data }: Msg): void {
     const from = this.#senders.get(subject) ?? this.#meet(subject);
     decodeFrames(
       Buffer.from(data.buffer, data.byteOffset, data.length).toString(),
       (frame, body) => {
-        frames++;
         try {
           this.#handlers.get(frame.type)?.(frame as never, body, from);
         } catch (error) {
@@ -137,7 +107,6 @@ export class Peers {
         this.send(from.address, { v: 1, type: "error", n, load: 0, error });
       },
     );
-    return frames;
   }
 
   #meet(subject: string): Sender {
