@@ -10,6 +10,7 @@ import { CallJob } from "../calls/call-job.js";
 import type { Attempt, Link } from "../links/link.js";
 import { Sidecar } from "../sidecar.js";
 import { TaskJob } from "../tasks/task-job.js";
+import { waitUntil } from "../wait-until.js";
 import { Channel, type Handlers, LinkLost } from "./channel.js";
 import { linkDown } from "./crossing.js";
 import { Exports } from "./exports.js";
@@ -25,7 +26,8 @@ const HEARTBEAT = 250;
 const HELLO_TIMEOUT = 1500;
 /** Work in the other mesh at once. The rest waits here, in order of priority. */
 const CAPACITY = 256;
-const STOP_GRACE = 5000;
+/** Within what `up` and Kubernetes allow a process. */
+const STOP_GRACE = 20_000;
 
 const plain = <Body>(body: Body) => ({ body, payloads: [] });
 
@@ -44,6 +46,8 @@ export class Bridge {
   #peer: Peer;
   #linked = false;
   #problem: string | undefined;
+  #logged = "";
+  #callsOut = 0;
   #closing = false;
 
   private constructor(sidecar: Sidecar, spec: AgentSpec, leaf: LeafNode, peer: Peer) {
@@ -78,7 +82,7 @@ export class Bridge {
     };
     const link: Link = {
       resumes: true,
-      probe: async () => (bridge ? bridge.#linked : false),
+      probe: async () => (bridge ? bridge.#linked && !bridge.#closing : false),
       run: (attempt) => (bridge ? bridge.#run(attempt) : Promise.reject(linkDown(spec.agent_id))),
     };
     try {
@@ -106,21 +110,24 @@ export class Bridge {
     return { name: peer.name, edition: editionOf(peer), linked, imports: this.#imports.names, problem: this.#problem };
   }
 
-  /** Tasks that outlast the grace go on in the other mesh, and the next start picks them up. */
+  /** Calls get `grace` to finish. Tasks need none: they go on in their mesh, and the next start picks them up. */
   async close(grace = STOP_GRACE): Promise<void> {
     this.#closing = true;
-    await this.#sidecar.close(grace);
+    await waitUntil(() => this.#callsOut === 0 && this.#calls.idle, grace);
     this.#calls.cancelAll();
+    await this.#sidecar.close(0);
     await this.#leaf.close();
   }
 
   #run(attempt: Attempt): Promise<Payload> {
+    if (this.#closing) throw linkDown(this.#sidecar.id);
     if (isPeer(attempt.envelope.source_agent)) {
       throw new ReachError("FORBIDDEN", "Work from another mesh is not passed on to a third.");
     }
     if (attempt instanceof TaskJob) return this.#remoteTasks.run(attempt);
-    if (attempt instanceof CallJob && this.#linked) return callRemotely(this.#sidecar, this.#channel, attempt);
-    throw linkDown(this.#sidecar.id);
+    if (!(attempt instanceof CallJob && this.#linked)) throw linkDown(this.#sidecar.id);
+    this.#callsOut++;
+    return callRemotely(this.#sidecar, this.#channel, attempt).finally(() => this.#callsOut--);
   }
 
   #handlers(tasks: ServedTasks): Handlers {
@@ -159,12 +166,14 @@ export class Bridge {
 
   async #watch(): Promise<void> {
     const channel = this.#channel;
+    let answered = false;
     for (let silences = 0; !this.#leaf.nc.isClosed(); await sleep(HEARTBEAT)) {
       const askedAt = performance.now();
       try {
         const { body } = await channel.ask("hello", { edition: this.#imports.edition }, undefined, HELLO_TIMEOUT);
         if (body.offers) this.#imports.replace(body.edition, body.offers);
         silences = 0;
+        answered = true;
         this.#setLinked(body.ready);
         this.#problem = body.ready ? undefined : "The other mesh's broker is down.";
       } catch (error) {
@@ -172,14 +181,19 @@ export class Bridge {
           // One timeout may be this process's own stall, and a busy link still brings other messages.
           silences = channel.heardAt > askedAt ? 0 : silences + 1;
           if (!error.unsent && silences < 2) continue;
-          channel.abandonRequests();
-          this.#calls.cancelAll();
+          if (answered) this.#dropConversations();
+          answered = false;
         } else if (ReachError.from(error).code === "BUSY") continue;
         else this.#complain(messageOf(error));
         this.#setLinked(false);
       }
     }
     this.#linked = false;
+  }
+
+  #dropConversations(): void {
+    this.#channel.abandonRequests();
+    this.#calls.cancelAll();
   }
 
   #setLinked(linked: boolean): void {
@@ -191,8 +205,9 @@ export class Bridge {
 
   #complain(problem: string): void {
     // A dialler meets the same problem every second, each time from another port.
-    const gist = (text = "") => text.replace(/\d+/g, "");
-    if (gist(problem) !== gist(this.#problem)) this.#sidecar.log.warn({ problem }, "Trouble on the link");
+    const gist = problem.replace(/\d+/g, "");
+    if (gist !== this.#logged) this.#sidecar.log.warn({ problem }, "Trouble on the link");
+    this.#logged = gist;
     this.#problem = problem;
   }
 }

@@ -70,6 +70,10 @@ export class ServedCalls {
     this.#exports = exports;
   }
 
+  get idle(): boolean {
+    return this.#calls.size === 0;
+  }
+
   start({ delivery, stream, work }: RequestOf<"call">, input: Payload): Promise<Message<Progress>> {
     const { options, origin } = this.#exports.admit(work);
     if (this.#calls.size >= MAX_CALLS || this.#calls.has(delivery)) {
