@@ -1,6 +1,5 @@
 import { Broker } from "../../broker/connection.js";
-import { ROUTE_PORT_OFFSET, writeDeployment } from "../../broker/deployment.js";
-import { freePort, isPortFree } from "../../broker/free-port.js";
+import { writeDeployment } from "../../broker/deployment.js";
 import { provision, TASK_STREAM } from "../../broker/layout.js";
 import { MeshFolder } from "../../broker/mesh-folder.js";
 import { findNatsServer } from "../../broker/nats-binary.js";
@@ -8,13 +7,7 @@ import { NatsProcess } from "../../broker/nats-process.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
 import { cleanUp, tempDir } from "./cleanup.js";
-import { until } from "./until.js";
-
-/** A port whose route port is free too. */
-export async function freeNodePort(): Promise<number> {
-  const port = await freePort();
-  return port < 30_000 && (await isPortFree(port + ROUTE_PORT_OFFSET)) ? port : freeNodePort();
-}
+import { freeNodePort, until } from "./until.js";
 
 /** Three provisioned nodes, from the configs that `init` writes. */
 export async function testCluster(settings?: SettingsText, { tls = false } = {}) {

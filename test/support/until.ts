@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ROUTE_PORT_OFFSET } from "../../broker/deployment.js";
+import { freePort, isPortFree } from "../../broker/free-port.js";
 
-export { freePort } from "../../broker/free-port.js";
+export { freePort };
+
+/** A port whose route port is free too. */
+export async function freeNodePort(): Promise<number> {
+  const port = await freePort();
+  return port < 30_000 && (await isPortFree(port + ROUTE_PORT_OFFSET)) ? port : freeNodePort();
+}
 
 /** Polls until `condition` gives something truthy, and returns that. Throwing counts as not yet. */
 export async function until<T>(condition: () => T | Promise<T>, what = String(condition), ms = 40_000) {
