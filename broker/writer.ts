@@ -43,7 +43,9 @@ const SINGLE_WRITES = 5;
 /** A batch holds up the whole stream, so under load a short wait for a larger one is quicker for everyone. */
 const LINGER = 1;
 
-const CONFLICT = new Set([10071, 10164]);
+/** In a cluster: another write to the subject is still being replicated. */
+const WRITE_IN_FLIGHT = 10164;
+const CONFLICT = new Set([10071, WRITE_IN_FLIGHT]);
 const STORAGE_FULL = new Set([10002, 10023, 10047]);
 /** Too many open batches, or one cut short. */
 const BATCH_BUSY = new Set([10176, 10210]);
@@ -157,6 +159,8 @@ export class Writer {
       if (error.code >= 500 || BATCH_BUSY.has(error.err_code)) throw new Error(error.description);
       const [only] = group;
       if (only && group.length === 1) {
+        // That may be our own earlier send, which no read shows yet.
+        if (only.resent && error.err_code === WRITE_IN_FLIGHT) throw new Error(error.description);
         if (CONFLICT.has(error.err_code)) only.resolve(await this.#findOwnWrite(only));
         else only.reject(new ReachError("INTERNAL", `The broker refused a write: ${error.description}`));
         this.#sending--;
@@ -165,15 +169,12 @@ export class Writer {
     } catch (error) {
       for (const commit of group) commit.resent = true;
       this.#putBack(group, again);
-      return storageUnavailable(
-        error,
-        " The write may still have been stored; an idempotency key makes a repeat safe.",
-      );
+      return storageUnavailable(error, MAYBE_STORED);
     }
     // A refusal does not name its cause, so halve the group until it stands alone.
     const half = group.length >> 1;
-    const first = await this.#send(group.slice(0, half), again);
-    return (await this.#send(group.slice(half), again)) ?? first;
+    const halves = [group.slice(0, half), group.slice(half)];
+    return (await Promise.all(halves.map((part) => this.#send(part, again)))).find(Boolean);
   }
 
   #putBack(group: Commit[], again: Commit[]): void {
@@ -217,10 +218,18 @@ export class Writer {
   #outlasts(commit: Commit, failure: ReachError): boolean {
     const full = failure.code === "BUSY" && commit.deadline !== Infinity && !commit.resent;
     const givesUp = full || this.#broker.nc.isClosed() || performance.now() > commit.deadline;
-    if (givesUp) commit.reject(failure);
+    if (givesUp) commit.reject(commit.resent ? maybeStored(failure) : failure);
     return !givesUp;
   }
 }
+
+const MAYBE_STORED = " The write may still have been stored; an idempotency key makes a repeat safe.";
+
+/** A refusal says nothing of an earlier try that got no answer, so it must not claim that nothing started. */
+export const maybeStored = (error: ReachError): ReachError =>
+  error.notStarted
+    ? new ReachError(error.code, error.message + MAYBE_STORED, { retryAfterMs: error.retryAfterMs })
+    : error;
 
 export const storageFull = (): ReachError =>
   new ReachError("BUSY", "The broker's storage is nearly full. Give it more space, or shorten the retention.", {

@@ -54,6 +54,8 @@ export const frameSchema = z.discriminatedUnion("type", [
     type: z.literal("task_ended"),
     ok: z.boolean(),
     id: z.string(),
+    /** Tells apart two submissions of one key. */
+    span_id: z.string(),
     agent: z.string().optional(),
     run_ms: z.number().optional(),
     /** The agent's work is quick enough to be handed over directly. */

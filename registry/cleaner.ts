@@ -7,6 +7,7 @@ import type { Logger } from "../broker/log.js";
 import { consumerOf, listQueues } from "../broker/queues.js";
 import { readMessage, readPages } from "../broker/stream-reader.js";
 import { type StoredTask, TaskStore } from "../broker/task-store.js";
+import { setAgain } from "../broker/timers.js";
 import type { Settings } from "../protocol/settings.js";
 import { subjects } from "../protocol/subjects.js";
 import { isFinished } from "../protocol/task.js";
@@ -114,13 +115,7 @@ async function firstNeeded(
 async function carryTimers(broker: Broker, store: TaskStore, floor: number): Promise<void> {
   for await (const page of readPages(broker, TASK_STREAM, subjects.timer("*"), 0)) {
     const old = page.filter(({ seq }) => seq < floor);
-    await Promise.all(
-      old.map((timer) => {
-        const names = timer.header.keys().filter((name) => name.startsWith("Nats-Schedule"));
-        const headers = Object.fromEntries(names.map((name) => [name, timer.header.get(name)]));
-        return store.writer.commit([{ subject: timer.subject, body: timer.string(), headers, expect: timer.seq }]);
-      }),
-    );
+    await Promise.all(old.map((timer) => setAgain(store.writer, timer)));
     if (old.length < page.length) return;
   }
 }

@@ -63,9 +63,13 @@ export class Backlog {
     this.#stored.set(pool, Math.max(0, (this.#stored.get(pool) ?? 0) + change));
   }
 
-  checkStorage(): void {
+  get storageIsShort(): boolean {
     const { used = 0, limit = 0 } = this.report?.storage ?? {};
-    if (limit > 0 && used >= limit * STORAGE_SHARE) throw storageFull();
+    return limit > 0 && used >= limit * STORAGE_SHARE;
+  }
+
+  checkStorage(): void {
+    if (this.storageIsShort) throw storageFull();
   }
 
   /** Runs a write that adds a task to the pool, unless the pool is too full for this priority. */

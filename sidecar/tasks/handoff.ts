@@ -7,7 +7,7 @@ import { Ticker } from "../ticker.js";
 import type { Watch } from "./watch.js";
 
 /** `finished`: the task and its outcome are stored. `declined`: nothing was. Otherwise the record must say. */
-type Answer = "finished" | "declined" | "failed" | "silent";
+type Answer = "finished" | "declined" | "unclear" | "silent";
 
 /** How long an agent may keep a handed task waiting for a slot, and how long its submitter waits for the outcome. */
 export const HANDOFF_WAIT = 200;
@@ -24,7 +24,7 @@ const COOL_OFF = 1000;
  */
 export class Handoff {
   readonly #context: Context;
-  readonly #open = new Map<string, { pool: string; until: number; resolve: (answer: Answer) => void }>();
+  readonly #open = new Map<string, { task: Task; until: number; resolve: (answer: Answer) => void }>();
   /** Pools whose agents have said that their work is quick, each with the time until which it is left alone. */
   readonly #quickPools = new Map<string, number>();
   readonly #addresses = new WeakMap<Card, string>();
@@ -36,10 +36,11 @@ export class Handoff {
   constructor(context: Context, watch: Watch) {
     this.#context = context;
     context.peers.on("task_declined", ({ id }) => this.#settle(id, "declined"));
-    watch.onEnded = ({ id, ok, quick }, pool) => {
+    watch.onEnded = ({ id, span_id, ok, quick }, pool) => {
       if (pool && !quick) this.#quickPools.delete(pool);
       else if (pool && !this.#quickPools.has(pool)) this.#quickPools.set(pool, 0);
-      this.#settle(id, ok ? "finished" : "failed");
+      // Another submission of the same key may have been stored first.
+      this.#settle(id, ok && span_id === this.#open.get(id)?.task.work.span_id ? "finished" : "unclear");
     };
   }
 
@@ -57,7 +58,7 @@ export class Handoff {
     peers.send(this.#addresses.get(card) ?? "", { v: 1, type: "task_offer", task }, input);
     this.#ticker.wake();
     const answer = await new Promise<Answer>((resolve) => {
-      this.#open.set(id, { pool: task.pool ?? "", until: performance.now() + PATIENCE, resolve });
+      this.#open.set(id, { task, until: performance.now() + PATIENCE, resolve });
     });
     if (answer === "finished") return answer;
     if (answer === "silent") router.suspect(card);
@@ -69,7 +70,8 @@ export class Handoff {
     if (!offer) return;
     this.#open.delete(id);
     const coolOff = answer === "declined" || answer === "silent";
-    if (coolOff && this.#quickPools.has(offer.pool)) this.#quickPools.set(offer.pool, performance.now() + COOL_OFF);
+    const { pool = "" } = offer.task;
+    if (coolOff && this.#quickPools.has(pool)) this.#quickPools.set(pool, performance.now() + COOL_OFF);
     offer.resolve(answer);
   }
 }

@@ -27,7 +27,9 @@ export async function openTask(context: Context, id: string, origin: Origin): Pr
   if (!directory.isOperator(caller) && !partiesTo(stored.task).includes(caller)) {
     throw new ReachError("FORBIDDEN", `The task ${id} is open only to its submitters, its executor and operators.`);
   }
-  return isOverdue(stored.task, clock.now()) ? (await store.apply(stored, { type: "expire" })).stored : stored;
+  if (!isOverdue(stored.task, clock.now())) return stored;
+  // A store that takes no writes can still be read. The task's timer or the sweep expires it later.
+  return (await store.apply(stored, { type: "expire" }).catch(() => ({ stored }))).stored;
 }
 
 /** Makes `id` lead to another task, for a submission that was promised `id` before its key was known. */

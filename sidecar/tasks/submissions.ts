@@ -1,4 +1,5 @@
 import type { StoredTask } from "../../broker/task-store.js";
+import { maybeStored } from "../../broker/writer.js";
 import { AGENT_DEFAULTS, type Card } from "../../protocol/card.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
@@ -26,6 +27,11 @@ export const idForKey = (tenant: string | undefined, capability: string, key: st
   digest("key", tenant ?? DEFAULT_TENANT, capability, key);
 
 export const hashInput = (input: Payload): string => digest(canonicalJson(input.json));
+
+/** An agent that was offered a task can store and run it, whatever becomes of its submitter's own writes. */
+function mayHaveStarted(error: unknown): never {
+  throw maybeStored(ReachError.from(error));
+}
 
 /** Accepts new tasks. */
 export class Submissions {
@@ -94,7 +100,7 @@ export class Submissions {
       this.#watch.forget(work.message_id);
       return this.repeat(found, work, hash);
     }
-    await store.secure(found);
+    await store.secure(found).catch(mayHaveStarted);
     return receiptFor(found.task, false);
   }
 
@@ -113,7 +119,8 @@ export class Submissions {
     const handsOver = card !== undefined && this.#handoff.suits(task) && this.#backlog.of(task.pool ?? "") < MAX_HANDED;
     let found = handsOver ? await this.#handoff.offer(card, task, packed) : undefined;
     while (!found) {
-      if (await store.create(task, packed, fresh && !handsOver)) return "created";
+      const creating = store.create(task, packed, fresh && !handsOver);
+      if (await (handsOver ? creating.catch(mayHaveStarted) : creating)) return "created";
       found = await store.read(id);
     }
     return found;
@@ -139,7 +146,7 @@ export class Submissions {
       throw new ReachError("IDEMPOTENCY_CONFLICT", detail);
     }
     // Its first submitter may have died before it was accepted.
-    await store.secure(existing);
+    await store.secure(existing).catch(mayHaveStarted);
     if (!directory.isOperator(caller)) await store.apply(existing, { type: "share", caller });
     return receiptFor(task, true);
   }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { listQueues, type Queue, Queues } from "../../broker/queues.js";
 import { readMessage } from "../../broker/stream-reader.js";
+import { reviveOverdueTimers } from "../../broker/timers.js";
 import { subjects } from "../../protocol/subjects.js";
 import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
@@ -66,7 +67,12 @@ export class Sweep {
   }
 
   async #run(): Promise<void> {
-    const { broker, address, directory, clock } = this.#context;
+    const { broker, address, directory, clock, store } = this.#context;
+    // The store may have been full. This comes before the report, so that the next sweep makes up for a failure.
+    const { report: last, reportedAt, storageIsShort } = this.#backlog;
+    if (!last || storageIsShort || performance.now() - reportedAt > 3 * this.#period) {
+      await reviveOverdueTimers(broker, store.writer, clock.now());
+    }
     const [queues, account] = await Promise.all([listQueues(broker), broker.jsm.getAccountInfo()]);
     const inspected = await Promise.all(
       queues.map(async (queue) => ({ queue, info: await this.#queues.inspect(queue) })),

@@ -84,6 +84,7 @@ export class Watch {
       v: 1,
       type: "task_ended",
       id: task.work.message_id,
+      span_id: task.work.span_id,
       ok,
       agent,
       run_ms,

@@ -4,9 +4,8 @@ import { expect, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import { findNatsServer } from "../../broker/nats-binary.js";
 import { tempDir } from "../support/cleanup.js";
-import { freeNodePort } from "../support/cluster.js";
 import { launch, launchCli, runCli } from "../support/process.js";
-import { freePort, until } from "../support/until.js";
+import { freeNodePort, freePort, until } from "../support/until.js";
 
 const read = (path: string) => readFileSync(path, "utf8");
 

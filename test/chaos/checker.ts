@@ -4,7 +4,16 @@ import { isFinished, isRunning } from "../../protocol/task.js";
 const DEFAULT_RETRIES = 2;
 const STEPS = { first: "quick.once", each0: "slow.safe", each1: "slow.safe", last: "http.once", undo: "quick.safe" };
 const REFUSALS = ["BUSY", "BROKER_UNAVAILABLE", "IDEMPOTENCY_CONFLICT"];
-const CALL_FAILURES = ["OUTCOME_UNKNOWN", "TIMEOUT", "EXPIRED", "BUSY", "AGENT_UNAVAILABLE", "BROKER_UNAVAILABLE", "NO_CANDIDATE", "PREEMPTED"];
+const CALL_FAILURES = [
+  "OUTCOME_UNKNOWN",
+  "TIMEOUT",
+  "EXPIRED",
+  "BUSY",
+  "AGENT_UNAVAILABLE",
+  "BROKER_UNAVAILABLE",
+  "NO_CANDIDATE",
+  "PREEMPTED",
+];
 
 export interface Violation {
   rule: string;
@@ -26,7 +35,8 @@ const inputOf = (history) => JSON.parse(history[0].body);
 const outcomeOf = (history) => history.find(({ state }) => isFinished(state));
 const attemptsAllowed = ({ capability, options }) =>
   1 + (options.retries ?? (capability.endsWith(".safe") ? DEFAULT_RETRIES : 0));
-const claimsIn = (history) => history.filter(({ event, state }) => isRunning(state) && (event === "claim" || event === "submit"));
+const claimsIn = (history) =>
+  history.filter(({ event, state }) => isRunning(state) && (event === "claim" || event === "submit"));
 
 function tokensOf({ body }) {
   const result = JSON.parse(body);
@@ -175,7 +185,8 @@ export function tally({ requests, executions }, histories) {
   const all = [...histories.values()];
   const count = (list, test) => list.filter(test).length;
   const acceptedIds = (kind) => new Set(requests.flatMap((one) => (one.kind === kind && one.accepted?.id) || [])).size;
-  const sizes = (list, keyOf) => Object.fromEntries([...groupBy(list, keyOf)].map(([key, { length }]) => [key, length]));
+  const sizes = (list, keyOf) =>
+    Object.fromEntries([...groupBy(list, keyOf)].map(([key, { length }]) => [key, length]));
   const calls = requests.filter(({ kind }) => kind === "call");
   return {
     "tasks accepted": acceptedIds("task"),
@@ -190,7 +201,10 @@ export function tally({ requests, executions }, histories) {
       const outcome = outcomeOf(history);
       return outcome?.error?.code ?? outcome?.state ?? "none";
     }),
-    refusals: sizes(requests.filter(({ refused }) => refused), ({ refused }) => refused.code),
+    refusals: sizes(
+      requests.filter(({ refused }) => refused),
+      ({ refused }) => refused.code,
+    ),
     "answers to calls": sizes(calls, ({ told }) => (told ? (told.code ?? "result") : "none")),
   };
 }

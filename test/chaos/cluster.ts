@@ -2,14 +2,13 @@ import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Broker } from "../../broker/connection.js";
 import { ROUTE_PORT_OFFSET, writeDeployment } from "../../broker/deployment.js";
-import { saveAccounts } from "../../broker/identity/credentials.js";
-import { pushAccounts } from "../../broker/identity/push.js";
 import { provision, TASK_STREAM } from "../../broker/layout.js";
 import { MeshFolder } from "../../broker/mesh-folder.js";
 import { findNatsServer } from "../../broker/nats-binary.js";
 import { NatsProcess } from "../../broker/nats-process.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
+import { fillStore } from "../support/storage.js";
 import { freeNodePort, until } from "../support/until.js";
 import { Link } from "./link.js";
 
@@ -73,7 +72,6 @@ export async function startCluster(dir: string, size: number, settings: Settings
   await Promise.all(nodes.map((node) => node.start()));
   const admin = await Broker.connect(await obtainTicket({ dir: folder.dir }, { role: "operator" }));
   await provision(admin, settings);
-  const room = folder.read().storage_bytes;
 
   return {
     nodes,
@@ -90,11 +88,6 @@ export async function startCluster(dir: string, size: number, settings: Settings
         "the cluster to settle",
         120_000,
       ),
-    /** Lowers the account's limit to less than it holds, or raises it again. */
-    async setFull(full: boolean): Promise<void> {
-      const used = async () => (await admin.jsm.getAccountInfo()).storage;
-      saveAccounts(folder, { ...folder.read(), storage_bytes: full ? Math.floor((await until(used)) * 0.9) : room });
-      await until(() => pushAccounts(folder).then(() => true), "the broker to take a storage limit");
-    },
+    fillStore: () => fillStore(folder.dir, admin),
   };
 }

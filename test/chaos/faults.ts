@@ -48,14 +48,14 @@ const MEMBER_FAULTS: Record<string, Fault<Member>> = {
   skew: async (member, ms) => member.skewClock(Math.round(Math.sin(ms) * 3_600_000)),
 };
 
-function brokerFaults({ nodes, setFull }: Cluster): Record<string, Fault<Node>> {
+function brokerFaults({ nodes, fillStore }: Cluster): Record<string, Fault<Node>> {
   const always: Record<string, Fault<Node>> = {
     "kill node": (node, ms) => killNodes([node], ms),
     "freeze node": (node, ms) => freeze(node, 2 * ms),
     async "fill store"(_, ms) {
-      await setFull(true);
+      const makeRoom = await fillStore();
       await sleep(ms);
-      await setFull(false);
+      await makeRoom();
     },
   };
   if (nodes.length === 1) return always;

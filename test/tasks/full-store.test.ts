@@ -1,0 +1,67 @@
+import { describe, test } from "vitest";
+import { Broker } from "../../broker/connection.js";
+import { obtainTicket } from "../../broker/ticket.js";
+import { Writer } from "../../broker/writer.js";
+import { testBroker } from "../support/broker.js";
+import { cleanUp } from "../support/cleanup.js";
+import { failureOf, gate, range, testMesh } from "../support/mesh.js";
+import { faultyLink } from "../support/proxy.js";
+import { fillStore } from "../support/storage.js";
+import { until } from "../support/until.js";
+
+async function operator(dir, natsUrl?) {
+  const broker = await Broker.connect(await obtainTicket({ dir, natsUrl }, { role: "operator" }));
+  cleanUp(() => broker.close());
+  return broker;
+}
+
+describe.concurrent("with a full store", () => {
+  test("tasks can be read, and those that fall due run or expire once there is room", async ({ expect }) => {
+    const mesh = await testMesh({ lease: "1s" }, { registry: false });
+    const admin = await operator(mesh.broker.dir);
+    const hold = gate();
+    const caller = await mesh.join({
+      agentId: "due:t:1",
+      capacity: 1,
+      capabilities: { due: (input) => (input === "hold" ? hold.opened : input) },
+    });
+    await caller.submit("due", "hold");
+    const delayed = await caller.submit("due", "late", { delay: 1500 });
+    const overdue = await caller.submit("due", "never", { ttl: 1500 });
+    const makeRoom = await fillStore(mesh.broker.dir, admin);
+    await overdue.wait(1700);
+    await makeRoom();
+    hold.open();
+    expect(await delayed.result()).toBe("late");
+    expect((await failureOf(overdue.result())).code).toBe("EXPIRED");
+  });
+
+  test("a task that its agent is running is not said to be unstarted", async ({ expect }) => {
+    const mesh = await testMesh({}, { registry: false });
+    const admin = await operator(mesh.broker.dir);
+    const link = await faultyLink(mesh.broker.url);
+    const started = gate();
+    const quick = (input) => (input === "last" ? new Promise(() => started.open()) : input);
+    await mesh.join({ agentId: "quick:t:1", capabilities: { quick } });
+    const caller = await mesh.join({ natsUrl: link.url, natsCreds: mesh.broker.operatorCreds });
+    await until(async () => {
+      await Promise.all(range(20).map(async (n) => (await caller.submit("quick", n)).result()));
+      const events = (await caller.submit("quick", "probe")).events();
+      return (await events.next()).value.task.state !== "routing";
+    }, "tasks to be handed over");
+    const submitting = caller.submit("quick", "last").catch((error) => error);
+    await started.opened;
+    link.cut();
+    await fillStore(mesh.broker.dir, admin);
+    link.restore();
+    expect((await submitting).notStarted).not.toBe(true);
+  });
+});
+
+test("a batch in which many writes lose gives each its own answer", async ({ expect }) => {
+  const writer = new Writer(await operator((await testBroker()).dir));
+  const write = (n) => writer.commit([{ subject: `reach.alias.a${n}`, body: "{}", expect: 0 }]);
+  await Promise.all(range(400).map((n) => n % 3 === 0 && write(n)));
+  const answers = await Promise.all(range(400).map(write));
+  expect(answers.map((seq) => seq === undefined)).toEqual(range(400).map((n) => n % 3 === 0));
+});
