@@ -43,8 +43,8 @@ const KINDS = {
     ({ service, version }) => `${service}:${version}`,
     ":",
   ),
-  /** `target` is an agent id, or a `type:domain` for all of its instances. */
-  drain: kind(record({ target: z.string() }), ({ target }) => target, ":"),
+  /** `target` is an agent id, or a `type:domain` for all of its instances. A drill's drain has an end. */
+  drain: kind(record({ target: z.string(), until: z.number().optional() }), ({ target }) => target, ":"),
   pin: kind(record({ capability: exactTagSchema, target: z.string(), strict: z.boolean() }), (pin) => pin.capability),
   timeout: kind(
     record({ pool: z.string(), capability: z.string(), ms: z.number(), may_lower: z.boolean() }),

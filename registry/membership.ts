@@ -72,6 +72,7 @@ export class Membership {
     // Silence proves nothing while this registry was itself stopped, stalled or cut off.
     if (now - this.#sweptAt > 2 * settings.heartbeat) this.#listeningSince = now;
     this.#sweptAt = now;
+    await this.#liftExpiredDrains();
     const listenedFor = Math.min(now - this.#listeningSince, broker.connectedFor);
     const cards = new Map(Array.from(store.catalog.all("agent").values(), (card) => [addressOf(card), card]));
     for (const address of cards.keys()) if (!this.#heardAt.has(address)) this.#heardAt.set(address, now);
@@ -104,6 +105,14 @@ export class Membership {
       const card = this.#cardOf(member);
       return card ? [archiveOf(card, lastSeen, reason), { kind: "agent", name: card.agent_id }] : [];
     });
+  }
+
+  async #liftExpiredDrains(): Promise<void> {
+    const { store, clock } = this.#options;
+    const expired = () =>
+      [...store.catalog.all("drain").values()].filter(({ until = Infinity }) => until < clock.now());
+    if (expired().length > 0)
+      await store.update(() => expired().map(({ target }) => ({ kind: "drain", name: target })));
   }
 
   #pruneArchive(): Promise<void> {

@@ -27,6 +27,8 @@ export const weightsSchema = z.strictObject({
   reset: z.boolean().default(false),
 });
 export const drainSchema = z.strictObject({ target: targetSchema });
+/** A drain with `until`, on the broker's clock, ends by itself. A resume with it lifts only that drain. */
+const timedDrainSchema = drainSchema.extend({ until: z.number().optional() });
 export const pinSchema = z.strictObject({
   capability: exactTagSchema,
   target: targetSchema,
@@ -115,17 +117,25 @@ const idsOf = (target: string, catalog: Catalog) =>
     .map((card) => card.agent_id)
     .sort();
 
-export const drain = defineVerb("The request", drainSchema, ({ target }, catalog) => {
+export const drain = defineVerb("The request", timedDrainSchema, ({ target, until }, catalog) => {
   checkKnown(target, catalog);
-  return { changes: [entryOf("drain", { v: 1, target })], result: { target, agents: idsOf(target, catalog) } };
+  // Two drills at once could each drain the other's only stand-in.
+  const other = [...catalog.all("drain").values()].find((one) => one.until !== undefined || one.target === target);
+  if (until !== undefined && other && (other.target !== target || other.until !== until)) {
+    throw new ReachError("CONFLICT", `${other.target} is drained at the moment. Try again once it is resumed.`);
+  }
+  const changes = [entryOf("drain", { v: 1, target, until })];
+  return { changes, result: { target, agents: idsOf(target, catalog) } };
 });
 
-export const resume = defineVerb("The request", drainSchema, ({ target }, catalog) => {
+export const resume = defineVerb("The request", timedDrainSchema, ({ target, until }, catalog) => {
   const service = serviceOf(target);
-  if (catalog.get("drain", service)) {
+  if (until === undefined && catalog.get("drain", service)) {
     throw new ReachError("CONFLICT", `All of ${service} is drained. Resume ${service}, then drain single instances.`);
   }
-  const drained = [...catalog.all("drain").keys()].filter((name) => covers(target, name));
+  const drained = [...catalog.all("drain").values()]
+    .filter((one) => covers(target, one.target) && (until === undefined || one.until === until))
+    .map((one) => one.target);
   if (drained.length === 0) checkKnown(target, catalog);
   const warnings = cardsOf(target, catalog)
     .filter(({ status }) => status !== "active")
