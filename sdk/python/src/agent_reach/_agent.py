@@ -80,12 +80,14 @@ class Agent:
     @overload
     def capability(self, function: F, /, *, name: str | None = None, **options: Unpack[CapabilityOptions]) -> F: ...
     @overload
-    def capability(self, /, name: str | None = None, **options: Unpack[CapabilityOptions]) -> Callable[[F], F]: ...
-    def capability(self, given: Any = None, /, name: str | None = None, **options: Unpack[CapabilityOptions]) -> Any:
+    def capability(
+        self, tag: str | None = None, /, *, name: str | None = None, **options: Unpack[CapabilityOptions]
+    ) -> Callable[[F], F]: ...
+    def capability(self, given: Any = None, /, *, name: str | None = None, **options: Unpack[CapabilityOptions]) -> Any:
         """Offers a function, under its own name or the one given. The function itself is left as it is."""
 
         def offer(function: F) -> F:
-            tag = name or (given if isinstance(given, str) else getattr(function, "__name__", "<lambda>"))
+            tag = name or (given if isinstance(given, str) else str(getattr(function, "__name__", "<lambda>")))
             if tag == "<lambda>":
                 raise TypeError('This function has no name. Give one: agent.capability(function, name="…").')
             if self._running:

@@ -58,7 +58,7 @@ class Deliveries:
 
     @property
     def uptime_ms(self) -> int:
-        """The age of these records. With it the sidecar can tell work that never arrived from work that is forgotten."""
+        """The age of these records. With it the sidecar can tell work that never arrived from forgotten work."""
         since = max(self._ended_tasks.complete_since, self._ended_calls.complete_since)
         return int((time.monotonic() - since) * 1000)
 

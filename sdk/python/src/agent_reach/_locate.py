@@ -69,7 +69,7 @@ def running_sidecar(folder: Folder, fits: Callable[[Entry], bool]) -> Address | 
             continue
     running = [entry for entry in entries if fits(entry) and _is_running(entry.pid)]
     newest = max(running, key=lambda entry: entry.started_at, default=None)
-    return newest and Address(newest.url, newest.token)
+    return Address(newest.url, newest.token) if newest else None
 
 
 def _is_running(pid: int) -> bool:

@@ -95,7 +95,8 @@ class Input:
         if self._takes_nothing:
             return {}
         try:
-            value = self._adapter.validate_json(encode({} if payload is None and not self._whole else payload))
+            # Even a strict model must take text for a date. The sidecar has checked the JSON types.
+            value = self._adapter.validate_python({} if payload is None and not self._whole else payload, strict=False)
         except ValidationError as error:
             raise InvalidInputError(f'The input of "{self._name}" cannot be used. {_problems(error)}') from None
         if self._whole:

@@ -55,8 +55,7 @@ class OwnSidecar:
 
     async def start(self) -> None:
         with tempfile.TemporaryDirectory() as temporary:
-            manifest = Path(temporary, "agent.json")
-            manifest.write_text(json.dumps(self._identity))
+            manifest = self._write_manifest(temporary)
             flags = ["--port", "0", "--grace", f"{round(self._grace * 1000)}ms", "--stop-with-stdin"]
             given = {"REACH_DIR": str(self._folder), "REACH_TOKEN": self.address.token, "REACH_REPORT_URL": ""}
             process = self._process = _spawn([*_command(self._folder), "sidecar", str(manifest), *flags], given)
@@ -70,6 +69,11 @@ class OwnSidecar:
         # Under the same id, a successor asks for the outcomes of the work in hand.
         self._identity = {"agent_id": agent_id}
         self.address = Address(url, self.address.token)
+
+    def _write_manifest(self, folder: str) -> Path:
+        manifest = Path(folder, "agent.json")
+        manifest.write_text(json.dumps(self._identity))
+        return manifest
 
     async def revive(self) -> None:
         if self._process and self._process.poll() is not None and not self._stopping:
