@@ -48,6 +48,22 @@ function restore(rounded: unknown, quoted: unknown): unknown {
 
 /** `JSON.stringify`, but BigInts are written as integers, and `undefined` as null. */
 export function stringifyJson(value: unknown, indent?: number): string {
+  const text = write(value, indent);
+  if (text.includes("{}")) refuseCollections(value);
+  return text;
+}
+
+/** These would be written as `{}`, with all that they hold lost. */
+function refuseCollections(value: unknown): void {
+  if (typeof value !== "object" || value === null || "toJSON" in value) return;
+  if (value instanceof Promise) throw new TypeError("it holds a Promise. Await it first");
+  if ((value instanceof Map || value instanceof Set) && value.size > 0) {
+    throw new TypeError(`it holds a ${value.constructor.name}. Use a plain object or an array`);
+  }
+  for (const member of Object.values(value)) refuseCollections(member);
+}
+
+function write(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, null, indent) ?? "null";
   } catch (error) {

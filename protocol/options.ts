@@ -34,29 +34,40 @@ const backoffSchema = z.preprocess(
   z.array(durationSchema).min(1).max(100),
 );
 
-const attributeSchema = z.union([z.string().max(1024), z.number(), z.boolean()]);
-export const attributesSchema = z.record(z.string().max(128), attributeSchema);
+/** A 64-bit integer travels as its digits. An attribute takes the type that it is compared with, so nothing is lost. */
+const bigintAsText = (given: unknown): unknown => (typeof given === "bigint" ? String(given) : given);
+
+const attributeSchema = z.union([z.string().max(1024), z.number(), z.boolean()], "must be text, a number or a boolean");
+export const attributesSchema = z.record(z.string().max(128), z.preprocess(bigintAsText, attributeSchema));
+
+const unknownOption = (issue: z.core.$ZodRawIssue): string | undefined =>
+  issue.code === "unrecognized_keys"
+    ? `"${issue.keys.join('", "')}" is not an option. The options are ${Object.keys(workOptionsSchema.shape).join(", ")}`
+    : undefined;
 
 /** The options of a call or a task, as every way in spells them. Durations come out as milliseconds. */
 export const workOptionsSchema = z
-  .strictObject({
-    priority: prioritySchema,
-    timeout: positiveDurationSchema,
-    ttl: positiveDurationSchema,
-    delay: durationSchema,
-    retries: retriesSchema,
-    backoff: backoffSchema,
-    idempotency_key: scalar.transform(String).pipe(z.string().min(1).max(4096)),
-    requires: tagsSchema,
-    prefers: tagsSchema,
-    attributes: attributesSchema.refine((all) => Object.keys(all).length <= 64, "at most 64 attributes are allowed"),
-    target: agentIdSchema,
-    profile: z.string().max(128),
-    session: z.string().min(1).max(256),
-    tenant: z.string().min(1).max(128),
-    budget: budgetSchema,
-    callback: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).max(2048),
-  })
+  .strictObject(
+    {
+      priority: prioritySchema,
+      timeout: positiveDurationSchema,
+      ttl: positiveDurationSchema,
+      delay: durationSchema,
+      retries: retriesSchema,
+      backoff: backoffSchema,
+      idempotency_key: z.preprocess(bigintAsText, scalar).transform(String).pipe(z.string().min(1).max(4096)),
+      requires: tagsSchema,
+      prefers: tagsSchema,
+      attributes: attributesSchema.refine((all) => Object.keys(all).length <= 64, "at most 64 attributes are allowed"),
+      target: agentIdSchema,
+      profile: z.string().max(128),
+      session: z.string().min(1).max(256),
+      tenant: z.string().min(1).max(128),
+      budget: budgetSchema,
+      callback: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).max(2048),
+    },
+    { error: unknownOption },
+  )
   .partial();
 export type WorkOptions = z.output<typeof workOptionsSchema>;
 

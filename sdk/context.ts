@@ -90,11 +90,13 @@ export class Context {
 
   /** Pauses a task until a person answers. The answer is recorded, so a later attempt gets it at once. */
   get ask(): <Answer = Json>(question: unknown, options?: { id?: string }) => Promise<Answer> {
-    return async <Answer>(question: unknown, options = {}) => {
+    const ask = async <Answer>(question: unknown, options = {}) => {
       const { id } = parseInput(askSchema, options, "The options of ctx.ask");
       const answer = await this.#attempt.ask(Payload.fromValue(question, "The question"), id);
       return answer.value as Answer;
     };
+    // A cancel rejects every open question at once, and the handler may be awaiting only the first.
+    return (question, options) => mayBeIgnored(ask(question, options));
   }
 
   /** Adds to what this work has spent. */
@@ -112,7 +114,7 @@ export class Context {
 }
 
 /** Handlers often do not await these, and a rejection after a cancel must not then end the process. */
-function mayBeIgnored(promise: Promise<void>): Promise<void> {
+function mayBeIgnored<T>(promise: Promise<T>): Promise<T> {
   promise.catch(() => undefined);
   return promise;
 }

@@ -17,13 +17,13 @@ export interface RequestOptions {
   /** The waits before each retry. The last one repeats. */
   backoff?: Duration | Duration[];
   /** One key gives one task, however often it is sent. A call with a key runs as a task. */
-  idempotencyKey?: string | number;
+  idempotencyKey?: string | number | bigint;
   /** More tags that the agent must offer. */
   requires?: string | string[];
   /** Tags that raise an agent's score. */
   prefers?: string | string[];
   /** Values for the agents' constraints, beside the payload's own fields. */
-  attributes?: Record<string, string | number | boolean>;
+  attributes?: Record<string, string | number | bigint | boolean>;
   /** The id of the only agent that may take the work. */
   target?: string;
   /** How candidates are scored. */

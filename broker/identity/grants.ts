@@ -1,13 +1,5 @@
 import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
-import {
-  AUDIT_STREAM,
-  BLOB_STREAM,
-  INBOX_CONSUMER,
-  INBOX_STREAM,
-  INDEX_STREAM,
-  sharedStreams,
-  TASK_STREAM,
-} from "../layout.js";
+import { AUDIT_STREAM, BLOB_STREAM, INBOX_CONSUMER, INBOX_STREAM, INDEX_STREAM, sharedStreams } from "../layout.js";
 
 export interface Grants {
   publish: string[];
@@ -45,7 +37,7 @@ const agent: Grants = {
     ...records,
     "$JS.ACK.>",
     "$JS.FC.>",
-    ...api("INFO", "STREAM.INFO.*", `STREAM.PURGE.${TASK_STREAM}`, `STREAM.PURGE.${BLOB_STREAM}`),
+    ...api("INFO", "STREAM.INFO.*", `STREAM.PURGE.${BLOB_STREAM}`),
     ...api(...["INFO", "MSG.NEXT"].map((verb) => `CONSUMER.${verb}.${INBOX_STREAM}.${INBOX_CONSUMER}`)),
     ...read(INDEX_STREAM),
     ...shared.flatMap(({ name }) => [...read(name), ...consume(name)]),

@@ -233,12 +233,14 @@ export class Call {
       const route = router.forCall(untried);
       if (route) return route;
       const failure = this.#failure;
-      if (failure?.code !== "BUSY") await router.discover(untried);
+      // A refusal that says when to come back is the caller's to act on.
+      const full = failure?.code === "BUSY" && failure.retryAfterMs !== undefined;
+      if (!full) await router.discover(untried);
       const found = router.forCall(untried);
       if (found) return found;
       if (!failure) throw router.refusal(this.#request);
       if (failure.notStarted) {
-        const pause = failure.code === "BUSY" ? undefined : PAUSES_BETWEEN_ROUNDS[this.#rounds++];
+        const pause = full ? undefined : PAUSES_BETWEEN_ROUNDS[this.#rounds++];
         if (pause === undefined || performance.now() + pause >= this.#deadline) throw this.#final(failure);
         await this.#pause(pause);
       }

@@ -64,6 +64,7 @@ describe("a sidecar's credentials", () => {
     subjects.client("local", "call", "translate"),
     `$KV.${INDEX_BUCKET}.agent.a.b.c`,
     `$JS.API.STREAM.PURGE.${INDEX_STREAM}`,
+    `$JS.API.STREAM.PURGE.${TASK_STREAM}`,
     `$JS.API.STREAM.UPDATE.${TASK_STREAM}`,
     `$JS.API.STREAM.DELETE.${TASK_STREAM}`,
     "$JS.API.STREAM.CREATE.MINE",

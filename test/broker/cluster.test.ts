@@ -4,12 +4,12 @@ import { expect, test } from "vitest";
 import { Broker } from "../../broker/connection.js";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { obtainTicket } from "../../broker/ticket.js";
-import { isFinished } from "../../protocol/task.js";
+import { isFinished, TASK_STATES } from "../../protocol/task.js";
 import { Registry } from "../../registry/registry.js";
 import { connect } from "../../sdk/index.js";
 import { cleanUp } from "../support/cleanup.js";
 import { testCluster } from "../support/cluster.js";
-import { failureOf } from "../support/mesh.js";
+import { failureOf, range } from "../support/mesh.js";
 import { until } from "../support/until.js";
 
 async function clusterMesh() {
@@ -76,6 +76,31 @@ test.concurrent("killing each node in turn under load loses no task and records 
     if (isFinished(JSON.parse(record.string().split("\n")[0]).state)) outcomes.set(id, (outcomes.get(id) ?? 0) + 1);
   }
   expect(accepted.map(({ task }) => outcomes.get(task.id))).toEqual(accepted.map(() => 1));
+});
+
+test.concurrent("100 submissions with one key through three nodes make one task, which is found at once and never goes back", {
+  timeout: 120_000,
+}, async () => {
+  const { dir, nodes } = await clusterMesh();
+  const senders = await Promise.all(nodes.map(({ url }) => connect({ dir, natsUrl: url })));
+  cleanUp(() => Promise.all(senders.map((sender) => sender.close({ grace: 0 }))));
+  let runs = 0;
+  const shop = await connect({ dir, agentId: "shop:t:1", capabilities: { order: () => ++runs } });
+  cleanUp(() => shop.close({ grace: 0 }));
+  let furthest = 0;
+  const submit = async (n) => {
+    const task = await senders[n % 3].submit("order", {}, { idempotencyKey: "订单 1" });
+    for (let at = n + 1, state; state !== "completed"; at++) {
+      const seenBefore = furthest;
+      ({ state } = await senders[at % 3].task(task.id).status());
+      expect(TASK_STATES.indexOf(state)).toBeGreaterThanOrEqual(seenBefore);
+      furthest = Math.max(furthest, TASK_STATES.indexOf(state));
+    }
+    return task;
+  };
+  const tasks = await Promise.all(range(100).map(submit));
+  const fresh = tasks.filter((task) => !task.duplicate);
+  expect([new Set(tasks.map((task) => task.id)).size, fresh.length, runs]).toEqual([1, 1, 1]);
 });
 
 test.concurrent("members leave a node that announces its shutdown, and without quorum calls go on while submissions fail clearly", {

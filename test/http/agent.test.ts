@@ -156,6 +156,9 @@ describe("the answer", () => {
     agent.work = ({ response }) =>
       agent.received.length < 3 ? reply(response, 503, "", { "reach-not-started": "true" }) : "done";
     expect(await gateway.finished(await gateway.submit("order"))).toMatchObject({ result: "done", attempt: 1 });
+    agent.received.length = 0;
+    expect((await gateway.post("/v1/call/order")).body).toBe("done");
+    expect(agent.received.map(({ body }) => body.attempt)).toEqual([1, 1, 1]);
   });
 
   test("a dropped connection is an unknown outcome, and the agent gets no control message", async () => {

@@ -121,7 +121,7 @@ test.each([
   ["/v1/call/echo", "[".repeat(100_000), 400, /128 levels/],
   ["/v1/call/echo?timeout=30", "", 400, /timeout.*30s/],
   ["/v1/call/echo?priority=11", "", 400, /priority.*1 to 10/],
-  ["/v1/call/echo?priorty=1", "", 400, /priorty/],
+  ["/v1/call/echo?priorty=1", "", 400, /priorty.*priority, timeout/],
   ["/v1/call/echo?priority=1&priority=2", "", 400, /priority.*twice/],
   ["/v1/call/echo?attributes=[", "", 400, /attributes/],
   ["/v1/call/%E4%zz", "", 400, /url/i],

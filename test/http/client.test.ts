@@ -2,9 +2,10 @@ import { channel } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import fc from "fast-check";
-import { Client } from "undici";
+import { Agent, Client } from "undici";
 import { expect, test, vi } from "vitest";
 import { fromHeaderValue, toHeaderValue } from "../../protocol/http-text.js";
+import { HttpClient as SdkClient } from "../../sdk/attached/http-client.js";
 import { HttpClient } from "../../sidecar/links/http-client.js";
 import { cleanUp } from "../support/cleanup.js";
 
@@ -27,6 +28,11 @@ test("the client has no timeout of its own for a silent agent", async () => {
   const { post } = await serve((_, response) => response.end());
   await post();
   expect(vi.mocked(Client).mock.lastCall[1]).toMatchObject({ headersTimeout: 0, bodyTimeout: 0 });
+});
+
+test("nor has an attached SDK's client, for a silent sidecar", async () => {
+  await new SdkClient(new URL("http://127.0.0.1"), "token").close();
+  expect(vi.mocked(Agent).mock.lastCall[0]).toMatchObject({ headersTimeout: 0, bodyTimeout: 0 });
 });
 
 test("a request that is written just as the server closes the connection runs exactly once", async () => {

@@ -242,6 +242,18 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     expect((await collect(task.events({ after: a.id }))).filter(({ type }) => type === "chunk")).toEqual([b]);
   });
 
+  test("a cancel leaves no unhandled rejection from a question that is not awaited yet", async () => {
+    const [ended, key] = [gate(), 2n ** 63n + BigInt(Date.now())];
+    behave = async (_, ctx) => {
+      const [first, second] = [ctx.ask("Colour?"), ctx.ask("Size?")];
+      return [await first.finally(ended.open), await second];
+    };
+    const task = await mesh.submit("run", null, { idempotencyKey: key, attributes: { user: 2n ** 63n } });
+    await until(async () => (await task.status()).questions?.length === 2);
+    expect(await task.cancel()).toMatchObject({ state: "cancelled", idempotency_key: String(key) });
+    await ended.opened;
+  });
+
   test("broadcast, agents and ping", async () => {
     expect(await mesh.broadcast("回显", { a: 1 })).toEqual([{ agent: ID, result: { a: 1 } }]);
     expect(await mesh.broadcast("typed", {})).toMatchObject([{ agent: ID, error: { code: "INVALID_INPUT" } }]);
@@ -264,6 +276,9 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     const circle = { circle: {} };
     circle.circle = circle;
     await expect(mesh.call("run", circle)).rejects.toMatchObject({ code: "INVALID_INPUT" });
+    for (const lossy of [new Map([[1, 2]]), new Set([1]), Promise.resolve(1)]) {
+      await expect(mesh.call("run", { a: [lossy] })).rejects.toThrow(lossy.constructor.name);
+    }
     behave = () => circle;
     await expect(mesh.call("repeat")).rejects.toMatchObject({ code: "AGENT_ERROR", retryable: false });
     expect(runs).toBe(1);

@@ -57,6 +57,17 @@ test("handed tasks that find the agent busy join the queue, and keep their prior
   expect(order.slice(-4)).toEqual(["holder", "p9", "p5", "p2"]);
 });
 
+test("of two payloads that are sent at once under one key, one is refused and the other gets its own result", async () => {
+  await mesh.join({ agentId: "race:t:1", capabilities: { race: ({ name }) => name } });
+  const caller = await mesh.join();
+  await handOver(caller, "race", { name: "warm" });
+  for (let key = 0; key < 20; key++) {
+    const submit = async (name) => (await caller.submit("race", { name }, { idempotencyKey: key })).result();
+    const outcomes = await Promise.all(["a", "b"].map((name) => submit(name).catch(({ code }) => code)));
+    expect(outcomes).toEqual(["a", "IDEMPOTENCY_CONFLICT"]);
+  }
+});
+
 test.each([
   ["while it runs, after it was accepted", { hold: true, later: { hold: false } }],
   ["before it is accepted", { die: true, later: { die: false } }],

@@ -89,6 +89,24 @@ describe.concurrent("an agent in trouble", () => {
     expect(byes).toEqual([3]);
   });
 
+  test("a frozen owner's task that may not be repeated fails once, and its late result changes nothing", async ({
+    expect,
+  }) => {
+    const a = await spawn("numb", "a", {});
+    const task = await caller.submit("numb", { name: "job", hold: true });
+    await a.waitFor("start job 1");
+    const rival = [];
+    await mesh.join({ agentId: "numb:t:b", capabilities: { numb: (input) => rival.push(input) } });
+    a.kill("SIGSTOP");
+    expect((await failureOf(task.result())).code).toBe("OUTCOME_UNKNOWN");
+    a.release();
+    a.kill("SIGCONT");
+    await a.waitFor("end job 1");
+    a.kill("SIGTERM");
+    await a.exited;
+    expect([(await task.status()).state, rival]).toEqual(["failed", []]);
+  });
+
   test("a reader resumes 1,000 chunks through another sidecar, and a new attempt is marked", async ({ expect }) => {
     const first = await spawn("stream", 1);
     const task = await caller.submit(
