@@ -2,7 +2,8 @@ import { throughput } from "../lib/contenders.js";
 
 export const workflows = async (stage) => {
   const { env } = await stage.mesh();
-  await stage.role("reach-agent", {}, env);
+  // As many at once as BullMQ's worker may run.
+  await stage.role("reach-agent", { capacity: 256 }, env);
   return stage.role("reach-runs", {}, env);
 };
 
