@@ -19,6 +19,10 @@ export interface TaskHost {
   readonly pool: string;
   /** The agent is in this process, so having the task and acknowledging it are one step. */
   readonly embedded: boolean;
+  /** For an entry that is void. */
+  discard(entry: Entry): void;
+  /** The entry's lease must be kept from now on. */
+  keep(job: TaskJob, entry: Entry): void;
   /** The job no longer needs its entry. `done`: nor does anyone else. */
   letGo(job: TaskJob, entry: Entry, done: boolean): void;
   remove(job: TaskJob): void;
@@ -68,10 +72,18 @@ export class TaskJob extends Job {
   }
 
   /** Its questions are answered, and this entry lets it go on once it has a slot again. */
-  resumeWith(entry: Entry): void {
-    this.#entry = entry;
-    if (entry.stored.seq > this.stored.seq) this.stored = entry.stored;
-    this.executor.admit(this);
+  resumeWith(entry: Entry): Promise<void> {
+    // In turn, because the handler may be storing another question just now.
+    return this.#inTurn(async () => {
+      if (this.holds(entry)) return;
+      if (this.stored.task.generation > entry.stored.task.generation) return this.#host.discard(entry);
+      if (entry.stored.seq > this.stored.seq) this.stored = entry.stored;
+      this.#pause();
+      this.#entry = entry;
+      if (this.endedAt !== undefined) return this.#letGo();
+      this.#host.keep(this, entry);
+      this.executor.admit(this);
+    });
   }
 
   /** Whether this is a redelivery of the entry in hand. */
@@ -81,7 +93,9 @@ export class TaskJob extends Job {
   }
 
   begin(): void {
-    this.#inTurn(() => this.#claim()).catch((error: unknown) => {
+    const entry = this.#entry;
+    // A question that is stored before the claim's turn pauses the job again.
+    this.#inTurn(async () => (this.#entry === entry ? this.#claim() : undefined)).catch((error: unknown) => {
       this.log.warn({ err: error }, "Could not start a task");
       this.drop(ReachError.from(error));
     });
@@ -158,8 +172,7 @@ export class TaskJob extends Job {
       if (this.deadline !== Infinity)
         this.timeout = { ...this.timeout, ms: Math.max(1, Math.round(this.deadline - performance.now())) };
       this.deadline = Infinity;
-      this.#letGo();
-      this.executor.pause(this);
+      this.#pause();
     });
     for (let answer = answerTo(); ; answer = answerTo()) {
       if (this.abortReason) throw this.abortReason;
@@ -200,6 +213,8 @@ export class TaskJob extends Job {
     const { stored, applied } = await store.apply(this.stored, change, { persistent: true });
     if (!applied || veto || isFinished(stored.task.state)) {
       this.observe(stored);
+      // It was queued again with the claim still in force, so another entry will resume it.
+      if (resumes !== undefined && stored.task.hold === resumes) return this.#pause();
       return this.drop(new ReachError("CANCELLED", "The task moved on before it could start here."));
     }
     this.stored = stored;
@@ -291,6 +306,11 @@ export class TaskJob extends Job {
     const turn = (this.#writes ?? Promise.resolve()).then(write, write);
     this.#writes = turn;
     return turn;
+  }
+
+  #pause(): void {
+    this.#letGo();
+    this.executor.pause(this);
   }
 
   #letGo(): void {

@@ -65,6 +65,14 @@ export class TaskWorker implements TaskHost {
     this.#ticker.stop();
   }
 
+  keep(job: TaskJob, entry: Entry): void {
+    this.#changeLease([job.messageId, entry.ackSubject, job.timeout.ms]);
+  }
+
+  discard(entry: Entry): void {
+    this.#queues.acknowledge(entry);
+  }
+
   letGo(job: TaskJob, entry: Entry, done: boolean): void {
     if (this.#jobs.get(job.messageId) === job) this.#changeLease(job.messageId);
     if (entry.stored.seq === 0) {
@@ -109,18 +117,18 @@ export class TaskWorker implements TaskHost {
       // Whoever finished it may have died before saying so.
       if (latest && isFinished(latest.task.state)) this.#services.watch.notify(latest);
       this.#queues.acknowledge(entry);
-    } else if (!isRunning(latest.task.state)) this.#admit({ ...entry, stored: { ...latest, body: entry.stored.body } });
+    } else if (!isRunning(latest.task.state))
+      await this.#admit({ ...entry, stored: { ...latest, body: entry.stored.body } });
     else this.#inBackground(entry, recover(this.#context, latest));
   }
 
-  #admit(entry: Entry): void {
+  #admit(entry: Entry): void | Promise<void> {
     const { task } = entry.stored;
     const { work, generation } = task;
     const earlier = this.#jobs.get(work.message_id);
     if (earlier?.holds(entry)) return;
-    if (earlier && earlier.stored.task.generation > generation) return this.#queues.acknowledge(entry);
+    if (earlier && earlier.stored.task.generation > generation) return this.discard(entry);
     if (earlier && earlier.endedAt === undefined && task.hold !== undefined && earlier.hold === task.hold) {
-      this.#changeLease([work.message_id, entry.ackSubject, earlier.timeout.ms]);
       return earlier.resumeWith(entry);
     }
     earlier?.drop(
@@ -144,7 +152,7 @@ export class TaskWorker implements TaskHost {
     const job = new TaskJob(this.#context, this.#parts.executor, this, offer, entry);
     job.deadline = startBy;
     this.#jobs.set(job.messageId, job);
-    this.#changeLease([job.messageId, entry.ackSubject, job.timeout.ms]);
+    this.keep(job, entry);
     this.#ticker.wake();
     this.#parts.executor.admit(job);
   }

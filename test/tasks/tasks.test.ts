@@ -243,6 +243,25 @@ test("a question frees the slot and stops the clock, and its answer resumes the 
   expect((await failureOf(caller.call("approve", { ask: true }))).message).toMatch(/Submit the work as a task/);
 });
 
+test("a question that is asked just as an earlier one is answered does not lose the handler", async () => {
+  const answering = range(40).map(gate);
+  const twice = ({ n }, ctx) => {
+    const later = answering[n].opened.then(() => ctx.ask("Size?", { id: "size" }));
+    return Promise.all([ctx.ask("Colour?", { id: "colour" }), later]);
+  };
+  await mesh.join({ agentId: "twice:t:1", capabilities: { twice } });
+  const converse = async (n) => {
+    const task = await caller.submit("twice", { n });
+    await reaches(task, "input_required");
+    await task.answer(n, "colour");
+    answering[n].open();
+    await until(async () => (await task.status()).questions.length === 2);
+    await task.answer(-n - 1, "size");
+    return task.result();
+  };
+  expect(await Promise.all(range(40).map(converse))).toEqual(range(40).map((n) => [n, -n - 1]));
+});
+
 test.each([50_000, 349_000, 350_000, 3_500_000])(
   "an input, chunk, result and error of %i Chinese characters",
   async (length) => {
