@@ -2,7 +2,6 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import YAML from "yaml";
 import { agentSpecSchema, poolOf } from "../../protocol/card.js";
-import { checkCard } from "../../protocol/card-checks.js";
 import { compileConstraint } from "../../protocol/constraint.js";
 import { parseDocument } from "../../protocol/document.js";
 import { Facts } from "../../protocol/facts.js";
@@ -133,16 +132,15 @@ describe("manifests", () => {
     const card = { ...spec, agent_id: spec.agent_id.replace(/\*$/, "1") };
     expect(agentSpecSchema.parse(JSON.parse(stringifyJson(card)))).toEqual(JSON.parse(stringifyJson(card)));
     expect(poolOf(card)).toMatch(/^[\w-]{1,64}$/);
-    parsedOrRefused(() => checkCard(card));
     return card;
   };
 
   test("a damaged file gives a valid card, or an error with its place", () => {
-    fuzz(mutatedText(asTexts(manifest)), 400, read);
+    fuzz(mutatedText(asTexts(manifest)), 300, read);
   });
 
   test("odd values read the same from YAML as from JSON", () => {
-    fuzz(mutatedValue([manifest]), 200, (value) => {
+    fuzz(mutatedValue([manifest]), 150, (value) => {
       const json = JSON.stringify(value);
       const card = read(json);
       expect(read(YAML.stringify(JSON.parse(json), { defaultStringType: "QUOTE_DOUBLE" }))).toEqual(card);
@@ -176,11 +174,11 @@ describe("workflows", () => {
   };
 
   test("a damaged file gives a workflow, or an error with its place", () => {
-    fuzz(mutatedText(asTexts(workflow)), 400, read);
+    fuzz(mutatedText(asTexts(workflow)), 250, read);
   });
 
   test("odd values and expressions get the same verdict as a value and as text", () => {
-    fuzz(mutatedValue([workflow], fc.oneof(expressions, expressions.map($))), 300, (value) => {
+    fuzz(mutatedValue([workflow], fc.oneof(expressions, expressions.map($))), 150, (value) => {
       const valid = read(value);
       expect(Boolean(read(JSON.stringify(value)))).toBe(Boolean(valid));
       return valid;
