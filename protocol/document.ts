@@ -44,7 +44,11 @@ export function parseDocument<T>(schema: z.ZodType<T>, text: string, name: strin
   const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   // The library's own check for repeated keys takes quadratic time.
   const options = { lineCounter, intAsBigInt: true, merge: true, uniqueKeys: false, prettyErrors: false };
-  const [tree, ...others] = YAML.parseAllDocuments(source, options).filter((each) => !isBlank(each));
+  // Sets, bytes and dates have no JSON form, so their tags are unknown here, whichever YAML version is declared.
+  const jsonOnly = { schema: "core", resolveKnownTags: false };
+  const [tree, ...others] = YAML.parseAllDocuments(source, { ...options, ...jsonOnly }).filter(
+    (each) => !isBlank(each),
+  );
   if (!tree) throw new ReachError("INVALID_INPUT", `${name} is empty. Write YAML or JSON in it.`);
 
   const failAt = (offset: number, message: string): never => {

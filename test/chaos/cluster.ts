@@ -66,7 +66,12 @@ export async function startCluster(dir: string, size: number, settings: Settings
   const { configs } = await writeDeployment(folder, { nodes: ports.map((port) => `127.0.0.1:${port}`) });
   const nodes = await Promise.all(configs.map((config, at) => nodeAt(dir, `node-${at + 1}`, ports[at], config)));
   for (const [at, node] of nodes.entries()) {
-    writeFileSync(configs[at], readFileSync(configs[at], "utf8").replace(/^client_advertise: .*\n/m, ""));
+    const text = readFileSync(configs[at], "utf8").replace(/^client_advertise: .*\n/m, "");
+    // A running server raises an account's limit again only if its own is well above that.
+    writeFileSync(
+      configs[at],
+      text.replace(/"max_file_store": \d+/, (limit) => `${limit}0`),
+    );
     await routeThroughLinks(node, nodes.toSpliced(at, 1), configs[at]);
   }
   await Promise.all(nodes.map((node) => node.start()));

@@ -177,6 +177,15 @@ describe("workflows", () => {
     fuzz(mutatedText(asTexts(workflow)), 250, read);
   });
 
+  test.each(["!!set { a }", "!!omap [a: 1]", "!!binary aGk=", "!!timestamp 2027-01-02"])(
+    "%s, which JSON cannot hold, is refused and not changed",
+    (input) => {
+      const text = `name: w\nsteps:\n  a:\n    capability: c\n    input: ${input}`;
+      expect(() => validateWorkflow(text, "file")).toThrow(/^file:5:/);
+      expect(() => validateWorkflow(`%YAML 1.1\n---\n${text}`, "file")).toThrow(/^file:7:/);
+    },
+  );
+
   test("odd values and expressions get the same verdict as a value and as text", () => {
     fuzz(mutatedValue([workflow], fc.oneof(expressions, expressions.map($))), 150, (value) => {
       const valid = read(value);
