@@ -48,7 +48,7 @@ export async function runDemo(once: boolean): Promise<void> {
     undo.push(() => cast.close());
     const mesh = await connect({ dir });
     undo.push(() => mesh.close());
-    const parts = Object.entries(local.pids()).map(([name, pid]) => `the ${name} (pid ${pid})`);
+    const parts = Object.entries(local.pids()).flatMap(([name, pid]) => (pid ? `the ${name} (pid ${pid})` : []));
     console.log(`A mesh is up: ${parts.join(", ")}.`);
 
     await tellStories({ mesh, local, cast, say, check });

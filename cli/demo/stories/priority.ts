@@ -27,6 +27,8 @@ export const priority: Story = {
     const backlog = await Promise.all(Array.from({ length: BACKLOG }, submitLow));
     const urgent = await mesh.submit("render", { page: "cover" }, { priority: "high" });
     say(`${BACKLOG} low tasks queue behind it, and then a high one`);
+    // The cue bypasses the broker, and could overtake the news of the urgent task. A ping travels behind that news.
+    await mesh.ping(renderer.id);
     renderer.cue();
 
     const [first, next] = await Promise.all([slow, urgent, ...backlog].map((task) => task.result()));
