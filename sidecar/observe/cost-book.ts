@@ -69,8 +69,7 @@ export class CostBook {
   }
 
   serve(): void {
-    this.#shared.serve();
-    void this.#follower.follow();
+    void this.#follower.follow(() => this.#shared.serve());
   }
 
   costs({ by, since, until, limit, ...filter }: CostQuery & { limit: number }): Promise<Costs> {

@@ -47,8 +47,11 @@ export class Follower {
     return this.#waiting;
   }
 
-  async follow(): Promise<void> {
+  /** Calls `onWarm` once, when the view has first caught up. */
+  async follow(onWarm: () => void): Promise<void> {
     const { closed, log } = this.#context;
+    await this.catchUp().catch(() => undefined);
+    if (!closed.aborted) onWarm();
     let seen = { seq: Infinity, at: 0 };
     while (!closed.aborted) {
       const rest = await this.#inTurn(async () => {
@@ -56,9 +59,9 @@ export class Follower {
         const at = performance.now();
         const busy = ((last - seen.seq) * 1000) / (at - seen.at) > QUIET_RATE;
         seen = { seq: last, at };
-        await this.#read(last, at + 50);
+        const done = await this.#read(last, at + 50);
         const pause = busy ? (performance.now() - at) * REST_RATIO : 0;
-        return this.#seq < last ? pause : Math.max(pause, LOOK_EVERY);
+        return done ? Math.max(pause, LOOK_EVERY) : pause;
       }).catch((error: unknown) => {
         log.debug({ err: error }, `Could not follow ${this.#stream}`);
         return LOOK_EVERY;
@@ -88,17 +91,21 @@ export class Follower {
     return state.last_seq;
   }
 
-  async #read(last: number, deadline: number): Promise<void> {
+  /** Returns false if the deadline left some of it unread. */
+  async #read(last: number, deadline: number): Promise<boolean> {
     if (last - this.#seq > FAR) await this.#readFar(last, deadline);
-    if (this.#seq >= last || performance.now() > deadline) return;
+    if (this.#seq >= last) return true;
+    if (performance.now() > deadline) return false;
     // A consumer learns of the newest messages a moment late, so the end is always read directly.
     for await (const page of readPages(this.#context.broker, this.#stream, this.#subject, this.#seq)) {
       this.#view.take(page);
       this.#seq = page.at(-1)?.seq ?? this.#seq;
-      if (this.#seq >= last || performance.now() > deadline) return;
+      if (this.#seq >= last) return true;
+      if (performance.now() > deadline) return false;
     }
     // The rest was on other subjects, unless the replica that answered was behind.
     if (this.#context.settings.replicas === 1) this.#seq = last;
+    return true;
   }
 
   /** Gets as far as it can. A consumer needs more of the broker than a direct read does, so failing is no error. */

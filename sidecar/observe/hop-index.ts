@@ -56,10 +56,9 @@ export class HopIndex {
     this.#shared = new SharedView(context, { topic, query: hopQuerySchema, answer: foundSchema, compute });
   }
 
-  /** Follows the stream in the background, and answers other sidecars. */
+  /** Follows the stream in the background, and answers other sidecars once it has caught up. */
   serve(): void {
-    this.#shared.serve();
-    void this.#follower.follow();
+    void this.#follower.follow(() => this.#shared.serve());
   }
 
   find(query: HopQuery): Promise<Found> {

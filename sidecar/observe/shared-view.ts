@@ -16,7 +16,10 @@ interface Definition<Query, Answer> {
   compute(query: Query): Promise<Answer>;
 }
 
-/** A view takes long to build, so a command or an agent asks a gateway for it, and builds its own only if there is none. */
+/**
+ * A view takes long to build, so a command, an agent or a gateway that is still building its own asks a gateway that has
+ * one. It uses its own only if there is none.
+ */
 export class SharedView<Query, Answer> {
   readonly #context: Context;
   readonly #definition: Definition<Query, Answer>;
