@@ -42,11 +42,24 @@ export function backupOf(catalog: Catalog, now: number): Backup {
 export const countEntries = ({ entries }: Backup): Record<string, number> =>
   Object.fromEntries(Object.entries(entries).map(([kind, values]) => [kind, values.length]));
 
+/** Schedules that end by themselves. A backup does not say which have, so these come back paused. */
+export const unsureSchedules = ({ entries }: Backup, catalog: Catalog): ValueOf<"schedule">[] =>
+  (entries.schedule ?? []).filter((saved) => {
+    const { until, max_ticks, paused } = saved.definition;
+    return (until ?? max_ticks) !== undefined && !paused && catalog.differs(entryOf("schedule", saved));
+  });
+
 /**
  * The changes that make the mesh's configuration equal to the backup's. Cards come back archived, since a card says
  * nothing of a process being alive. Throws CONFLICT if something would be lost, unless `replace`.
  */
-export function planRestore({ entries, created_at }: Backup, catalog: Catalog, replace: boolean): Change[] {
+export function planRestore(backup: Backup, catalog: Catalog, replace: boolean): Change[] {
+  const unsure = new Set(unsureSchedules(backup, catalog));
+  const schedule = backup.entries.schedule?.map((saved) =>
+    unsure.has(saved) ? { ...saved, definition: { ...saved.definition, paused: true } } : saved,
+  );
+  const { created_at } = backup;
+  const entries = { ...backup.entries, schedule };
   const entriesOf = (kind: Kind) => (entries[kind] ?? []).map((value) => entryOf(kind, value));
   const configured = CONFIGURED.flatMap((kind) => {
     const wanted = entriesOf(kind);

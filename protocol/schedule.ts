@@ -48,11 +48,16 @@ export const scheduleSchema = z
     paused: z.boolean().default(false),
     ...workOptionsSchema.omit({ idempotency_key: true, delay: true }).shape,
   })
-  .superRefine(({ cron, every, timezone, capability, workflow }, context) => {
+  .superRefine(({ cron, every, timezone, capability, workflow, until, overlap }, context) => {
     const problem = (field: string, message: string) => context.addIssue({ code: "custom", path: [field], message });
     if ((cron === undefined) === (every === undefined)) problem("cron", "give either cron or every");
     if ((capability === undefined) === (workflow === undefined))
       problem("capability", "give either capability or workflow");
+    if (until && overlap === "allow")
+      problem(
+        "overlap",
+        "cannot be allow with until, since more than one tick could then complete. Remove one of the two",
+      );
     if (every !== undefined && timezone) problem("timezone", "applies only to cron. An interval ignores clock changes");
   });
 export type Schedule = z.output<typeof scheduleSchema>;

@@ -17,7 +17,11 @@ async function readDaily(broker: Broker, wanted: string): Promise<string> {
 }
 
 export function register(program: Command): void {
-  operatorCommand(program, "restore", "bring back the dictionary, policy, operator controls and saved workflows")
+  operatorCommand(
+    program,
+    "restore",
+    "bring back the dictionary, policy, operator controls, saved workflows and schedules",
+  )
     .argument("<backup>", "a file, - for the standard input, or a daily backup: a date or `latest`")
     .option("--replace", "overwrite and remove what differs from the backup")
     .action(async (source: string, flags: JsonFlag & { replace?: boolean }) => {
@@ -31,7 +35,11 @@ export function register(program: Command): void {
         flags,
         async ({ broker, directory }) =>
           restoreBackup(directory, file ?? parse(await readDaily(broker, source)), flags.replace ?? false),
-        ({ created_at, entries }) => say(`Restored the backup of ${created_at}: ${describeCounts(entries)}.`),
+        ({ created_at, entries, paused }) => {
+          say(`Restored the backup of ${created_at}: ${describeCounts(entries)}.`);
+          for (const name of paused)
+            say(`The schedule ${name} is paused, as it may have ended. If not: agent-reach schedule resume ${name}`);
+        },
       );
     });
 }

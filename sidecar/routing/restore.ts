@@ -1,4 +1,4 @@
-import { type Backup, countEntries, planRestore } from "../../protocol/backup.js";
+import { type Backup, countEntries, planRestore, unsureSchedules } from "../../protocol/backup.js";
 import type { Change } from "../../protocol/index-entries.js";
 import { stringifyJson } from "../../protocol/json.js";
 import type { Directory } from "./directory.js";
@@ -9,6 +9,7 @@ const PART_BYTES = 256 * 1024;
 export async function restoreBackup(directory: Directory, backup: Backup, replace: boolean) {
   await directory.sync();
   const changes = planRestore(backup, directory.catalog, replace);
+  const paused = unsureSchedules(backup, directory.catalog).map(({ name }) => name);
   let part: Change[] = [];
   let bytes = 0;
   for (const change of changes) {
@@ -21,5 +22,5 @@ export async function restoreBackup(directory: Directory, backup: Backup, replac
     bytes += size;
   }
   await directory.admin("restore", part);
-  return { created_at: backup.created_at, entries: countEntries(backup), changed: changes.length };
+  return { created_at: backup.created_at, entries: countEntries(backup), changed: changes.length, paused };
 }

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, test } from "vitest";
+import { backupOf } from "../../protocol/backup.js";
+import { restoreBackup } from "../../sidecar/routing/restore.js";
 import { listSchedules, saveSchedule, showSchedule } from "../../sidecar/schedules/manage.js";
 import { Sidecar } from "../../sidecar/sidecar.js";
 import { cleanUp } from "../support/cleanup.js";
@@ -89,6 +91,17 @@ describe.concurrent("a schedule", () => {
     await until(async () => (await show("order-when-in-stock")).state === "ended");
     expect(await show("order-when-in-stock")).toMatchObject({ fired: 3, last: { state: "completed" } });
     expect(orders).toEqual([{ reservation: "r-1" }]);
+
+    // It has ended, which a backup does not say.
+    const backup = backupOf(operator.directory.catalog, 0);
+    expect(await restoreBackup(operator.directory, backup, false)).toMatchObject({ paused: [], changed: 0 });
+    await operator.directory.admin("schedule-delete", { name: "order-when-in-stock" });
+    for (const changed of [1, 0]) {
+      const restored = await restoreBackup(operator.directory, backup, false);
+      expect(restored).toMatchObject({ paused: ["order-when-in-stock"], changed });
+    }
+    expect((await show("order-when-in-stock")).state).toBe("paused");
+
     await cli(["schedule", "delete", "order-when-in-stock"]);
     await until(async () => (await listSchedules(operator)).length === 0);
   });

@@ -49,6 +49,7 @@ test.each([
   [{ every: "10ms" }, /at least 1s/],
   [{ every: "1h", cron: "0 9 * * *" }, /either cron or every/],
   [{ every: "1h", workflow: "w" }, /either capability or workflow/],
+  [{ every: "1h", until: "completed", overlap: "allow" }, /overlap: .*until/],
 ])("%j is refused with its cause", (fields, message) => {
   expect(() => parseInput(scheduleSchema, { name: "s", capability: "c", ...fields }, "The schedule")).toThrow(message);
 });
