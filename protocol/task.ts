@@ -111,6 +111,8 @@ export const taskSchema = z.object({
   notify: z.string().optional(),
   /** Enqueued in the same commit as the outcome. */
   on_end: choreSchema.optional(),
+  /** The step that this run does for another. A step's task has that in `on_end`. */
+  step: z.string().optional(),
 });
 export type Task = z.output<typeof taskSchema>;
 

@@ -22,7 +22,7 @@ interface RunFlags extends WorkFlags {
 const filterSchema = z
   .object({
     state: z.enum(TASK_STATES),
-    workflow: z.string(),
+    workflow: z.string().refine((name) => !/@\d+$/.test(name), "takes a name without its version"),
     tenant: z.string(),
     limit: z.coerce.number().int().min(1),
   })
@@ -105,13 +105,14 @@ export async function list(flags: JsonFlag) {
   });
 }
 
-const act = ({ json }: JsonFlag, action: (sidecar: Sidecar) => Promise<TaskView>) =>
+const act = ({ json }: JsonFlag, action: (sidecar: Sidecar) => Promise<TaskView>, outcome?: string) =>
   withSidecar(async (sidecar) => {
     const run = await action(sidecar);
     if (json) printExactJson(run);
+    else if (run.state === "completed") say("The run has already completed.");
     else
       say(
-        `The run is ${run.state === "ack_received" ? "going on" : run.state}. Follow it with: agent-reach workflow watch ${run.id}`,
+        `${outcome ?? `The run is ${run.state === "ack_received" ? "going on" : run.state}`}. Follow it with: agent-reach workflow watch ${run.id}`,
       );
   });
 
@@ -127,15 +128,19 @@ export const answer = (
   approved: boolean,
   flags: JsonFlag & { reason?: string },
 ) =>
-  act(flags, async ({ runs, tasks }) => {
-    const waiting = (await runs.inspect(id, {}, { results: false })).steps.filter(
-      ({ state }) => state === "awaiting_approval",
-    );
-    if (waiting.length === 0)
-      throw new ReachError(
-        "CONFLICT",
-        `The run ${id} waits for no approval. See \`agent-reach workflow inspect ${id}\`.`,
+  act(
+    flags,
+    async ({ runs, tasks }) => {
+      const waiting = (await runs.inspect(id, {}, { results: false })).steps.filter(
+        ({ state }) => state === "awaiting_approval",
       );
-    const chosen = step ?? (waiting.length === 1 ? waiting[0]?.name : undefined);
-    return tasks.answer(id, chosen, Payload.fromValue({ approved, reason: flags.reason }));
-  });
+      if (waiting.length === 0)
+        throw new ReachError(
+          "CONFLICT",
+          `The run ${id} waits for no approval. See \`agent-reach workflow inspect ${id}\`.`,
+        );
+      const chosen = step ?? (waiting.length === 1 ? waiting[0]?.name : undefined);
+      return tasks.answer(id, chosen, Payload.fromValue({ approved, reason: flags.reason }));
+    },
+    approved ? undefined : "The step is rejected, so the run fails",
+  );

@@ -88,3 +88,6 @@ export const entrySchema = z.object({
   events: z.array(eventSchema),
 });
 export type LogEntry = z.output<typeof entrySchema>;
+
+/** How the error of a run begins when a step has brought it down. */
+export const stepFailed = (name: string): string => `The step "${name}" failed`;

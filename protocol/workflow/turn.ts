@@ -8,7 +8,7 @@ import { isFinished, MAX_QUESTIONS, type Task } from "../task.js";
 import { DEFAULT_ANSWER_WAIT } from "../task-machine.js";
 import { isBreakpoint, questionId, readVerdict } from "./approval.js";
 import type { Action } from "./compile.js";
-import type { EventOf, Gate, Role, RunEvent, Stop, TaskRef } from "./log.js";
+import { type EventOf, type Gate, type Role, type RunEvent, type Stop, stepFailed, type TaskRef } from "./log.js";
 import type { Results } from "./results.js";
 import { fallsBack, type RunState, type StepState, type Unit } from "./run-state.js";
 import type { Scope } from "./scope.js";
@@ -125,7 +125,7 @@ export class Turn {
 
   #fail({ step }: StepState, { code, detail, retryable }: ErrorInfo, index?: number): void {
     const item = step.forEach && index !== undefined ? ` on item ${index}` : "";
-    const error = new ReachError(code, `The step "${step.name}" failed${item}: ${detail}`, { retryable }).toJSON();
+    const error = new ReachError(code, `${stepFailed(step.name)}${item}: ${detail}`, { retryable }).toJSON();
     this.#stop({ state: "failed", error, step: step.name });
   }
 

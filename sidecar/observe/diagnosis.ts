@@ -1,8 +1,17 @@
 import type { Hop, Journey } from "../../protocol/reports.js";
 import { isFinished } from "../../protocol/task.js";
+import { stepFailed } from "../../protocol/workflow/log.js";
 
 const hasFailed = ({ state }: Hop): boolean => state === "failed" || state === "expired";
 const isOpen = ({ state }: Hop): boolean => !isFinished(state);
+
+/** A run outlives the failures that a fallback or a retry made good, so only the one that its error quotes is a cause. */
+function suspectsIn({ children, error }: Hop): Hop[] {
+  const isQuoted = ({ step = "", error: own }: Hop) =>
+    own && error?.detail.startsWith(stepFailed(step)) && error.detail.includes(own.detail.slice(0, 100));
+  const quoted = children.filter((child) => hasFailed(child) && isQuoted(child)).sort((a, b) => b.end_ms - a.end_ms);
+  return quoted.length > 0 ? quoted.slice(0, 1) : children.filter((child) => !hasFailed(child));
+}
 
 /** Follows trouble down to where it began. Of siblings in trouble, the first to end brought down the others. */
 function origin(hops: Hop[], troubled: (hop: Hop) => boolean, above: Hop[] = []): Hop[] {
@@ -10,7 +19,8 @@ function origin(hops: Hop[], troubled: (hop: Hop) => boolean, above: Hop[] = [])
   if (!hop) return above;
   // What an earlier attempt sent is not why the last one ended as it did.
   const last = hop.attempts.at(-1);
-  const children = hop.children.filter((child) => !last || child.end_ms >= last.start_ms);
+  const children =
+    hop.kind === "run" ? suspectsIn(hop) : hop.children.filter((child) => !last || child.end_ms >= last.start_ms);
   // A parent that times out takes down the child that it was waiting for, and that child is the cause.
   const outlasted = (child: Hop) =>
     hasFailed(child) || (child.state !== "completed" && child.end_ms >= hop.end_ms - 100);

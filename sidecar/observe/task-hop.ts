@@ -79,7 +79,7 @@ export function taskHop(records: Task[], now: number): HopDraft | undefined {
   const end = isFinished(last.state) ? (events.at(-1)?.at_ms ?? last.updated_at) : now;
   return {
     summary: summarizeTask({ ...last, updated_at: end }),
-    step: last.on_end && advanceSchema.safeParse(last.on_end).data?.task?.step,
+    step: last.on_end ? advanceSchema.safeParse(last.on_end).data?.task?.step : last.step,
     start: last.created_at,
     end,
     events,

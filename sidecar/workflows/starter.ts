@@ -4,7 +4,6 @@ import { ReachError } from "../../protocol/errors.js";
 import { canonicalJson } from "../../protocol/json.js";
 import { digest } from "../../protocol/names.js";
 import { DEFAULT_TENANT } from "../../protocol/options.js";
-import { fitsAny } from "../../protocol/pattern.js";
 import type { Payload } from "../../protocol/payload.js";
 import { nearestTags, quoted } from "../../protocol/similar-tags.js";
 import { newRunTask } from "../../protocol/task-machine.js";
@@ -19,7 +18,7 @@ import type { Definitions, Resolved } from "./definitions.js";
 import type { Driver } from "./driver.js";
 import { newRun, type RunLog } from "./run-log.js";
 import { type RunOptions, type RunParts, runCapability } from "./runs.js";
-import { headerFor } from "./steps.js";
+import { checkTenant, headerFor } from "./steps.js";
 
 const MAX_TRIES = 5;
 
@@ -56,7 +55,7 @@ export class Starter {
       throw new ReachError("INVALID_INPUT", `break_before: There is no step "${unknown}". The nearest are ${nearest}.`);
     }
     const work = factory.create(runCapability(name), options, origin);
-    this.#checkTenant(work);
+    checkTenant(context, work);
     const key = work.idempotency_key;
     const id = key === undefined ? derivedId : idForKey(work.tenant, work.capability, key);
     if (id) work.message_id = id;
@@ -134,17 +133,5 @@ export class Starter {
       await store.apply(existing, { type: "share", caller });
     }
     return receiptFor(existing.task, true);
-  }
-
-  /** Each step is checked when it is sent. This keeps a caller from taking keys in a tenant that is not its own. */
-  #checkTenant({ source_agent: caller, tenant = DEFAULT_TENANT }: Work): void {
-    const { directory } = this.#parts.context;
-    const { policy } = directory.catalog;
-    if (!policy || tenant === DEFAULT_TENANT || directory.isOperator(caller)) return;
-    if (policy.allow.some((rule) => fitsAny(rule.callers, caller) && fitsAny(rule.tenants, tenant))) return;
-    throw new ReachError(
-      "FORBIDDEN",
-      `The access policy does not let ${caller} act for the tenant "${tenant}". Ask an operator.`,
-    );
   }
 }

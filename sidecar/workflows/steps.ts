@@ -5,7 +5,8 @@ import { choreWrite, type Write } from "../../broker/writer.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { stringifyJson } from "../../protocol/json.js";
-import type { WorkOptions } from "../../protocol/options.js";
+import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
+import { fitsAny } from "../../protocol/pattern.js";
 import { isBlob, Payload } from "../../protocol/payload.js";
 import { subjects } from "../../protocol/subjects.js";
 import { MAX_CARRIED_RESULT, type Outcome, outcomeOf, type Task } from "../../protocol/task.js";
@@ -47,6 +48,17 @@ export async function headerFor(
     timeout,
     allowance,
   };
+}
+
+/** Each step is checked when it is sent. This keeps a caller from making a run in a tenant that is not its own. */
+export function checkTenant({ directory }: Context, { source_agent: caller, tenant = DEFAULT_TENANT }: Work): void {
+  const { policy } = directory.catalog;
+  if (!policy || tenant === DEFAULT_TENANT || directory.isOperator(caller)) return;
+  if (policy.allow.some((rule) => fitsAny(rule.callers, caller) && fitsAny(rule.tenants, tenant))) return;
+  throw new ReachError(
+    "FORBIDDEN",
+    `The access policy does not let ${caller} act for the tenant "${tenant}". Ask an operator.`,
+  );
 }
 
 /** A run cancels its steps by name, so it is not among their ancestors, which would cost each claim a read. */
@@ -142,11 +154,12 @@ async function startInner(
   report: Advance,
 ): Promise<Dispatch> {
   const { store, blobs, clock } = context;
+  checkTenant(context, work);
   const id = work.message_id;
   const siblings = Math.max(1, state.stepNamed(report.task?.step ?? "").count);
   const allowance = Math.floor(state.header.allowance / siblings);
   const header = { ...(await headerFor(context, id, stringifyJson(definition), options, allowance)), report };
-  const task = newRunTask({ work, terms: termsOf(options) }, clock.now());
+  const task = { ...newRunTask({ work, terms: termsOf(options) }, clock.now()), step: report.task?.step };
   const body = await blobs.pack(input, id);
   const entry: LogEntry = { v: 1, at: clock.now(), header, events: [] };
   const first: Advance = { v: 1, kind: "advance", run: id, via: report.via };

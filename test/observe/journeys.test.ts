@@ -103,6 +103,27 @@ test("the diagnosis names the deepest hop, and tells reaching an agent from succ
   expect(new Set(refused.hops[0].attempts.map(({ outcome }) => outcome))).toEqual(new Set(["refused"]));
 });
 
+test("a run is not blamed on a failure that a fallback or a retry made good, and inner runs show their step", async () => {
+  const attempts = { flaky: 0, broken: 0 };
+  const fail = (name) => {
+    if (++attempts[name] === 1 || name === "broken") throw new PermanentError("no");
+  };
+  await mesh.join({ agentId: "flow:t:1", capabilities: { fail, spare: () => 1 } });
+  const steps = {
+    covered: { capability: "fail", input: "broken", fallback: "spare" },
+    flaky: { capability: "fail", input: "flaky", needs: "covered" },
+    last: { needs: "flaky", workflow: { name: "inner", steps: { deep: { capability: "fail", input: "broken" } } } },
+  };
+  const run = await caller.run({ name: "blame", steps });
+  const diagnosis = async () => {
+    await failureOf(run.result());
+    return (await gateway.journey(run.id)).diagnosis.text;
+  };
+  expect(await diagnosis()).toMatch(/^workflow:blame → flaky reached/);
+  await run.retry();
+  expect(await diagnosis()).toMatch(/^workflow:blame → last → deep reached/);
+});
+
 test("a task's retries, its question and its wait in a queue each show", async () => {
   const handler = async (input, ctx) => (input.ask ? ctx.ask("Go on?") : failsOnce(input, ctx));
   const held = gate();
