@@ -5,7 +5,7 @@ import { choresFor, step, type TaskChange } from "../protocol/task-machine.js";
 import type { BrokerClock } from "./clock.js";
 import type { Broker } from "./connection.js";
 import { TASK_STREAM } from "./layout.js";
-import { readMessage, readPages } from "./stream-reader.js";
+import { awaitLeader, readMessage, readPages } from "./stream-reader.js";
 import { choreWrite, type Write, Writer } from "./writer.js";
 
 export interface StoredTask {
@@ -55,7 +55,16 @@ export class TaskStore {
     this.writer = new Writer(broker);
   }
 
+  /** A missing record voids a queue entry and answers `NOT_FOUND`, so only a leader in office may say so. */
   async read(id: string): Promise<StoredTask | undefined> {
+    const found = await this.peek(id);
+    if (found || !this.#broker.nc.info?.cluster) return found;
+    await awaitLeader(this.#broker, TASK_STREAM);
+    return this.peek(id);
+  }
+
+  /** A quicker read for those who create the task if it is missing, which the compare-and-set then checks. */
+  async peek(id: string): Promise<StoredTask | undefined> {
     if (!/^[\w-]{1,64}$/.test(id)) return undefined;
     const message = await readMessage(this.#broker, TASK_STREAM, { last_by_subj: subjects.task(id) });
     return message && toStoredTask(message);

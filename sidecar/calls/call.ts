@@ -42,6 +42,7 @@ export class Call {
   readonly #startedAt = performance.now();
   #deadline: number;
   #attempt = 1;
+  #mayHaveRun = false;
   #rounds = 0;
   #tried: Set<string> | undefined;
   #failure: ReachError | undefined;
@@ -109,7 +110,7 @@ export class Call {
         else return this.#result(route.card, isBlob(outcome) ? await this.#fetch(outcome) : Payload.fromLine(outcome));
       }
     } catch (thrown) {
-      failure = ReachError.from(thrown);
+      failure = this.#final(ReachError.from(thrown));
       failure.traceId = this.#work.trace_id;
       this.#noted();
       throw failure;
@@ -205,6 +206,7 @@ export class Call {
     const info = error.toJSON();
     if (this.#stopped || performance.now() >= this.#deadline) throw this.#stopped ?? error;
     this.#failure = error;
+    this.#mayHaveRun ||= !error.notStarted;
     this.#tried ??= new Set();
     this.#tried.add(card.incarnation);
     if (spendsNoAttempt(info)) {
@@ -241,7 +243,7 @@ export class Call {
       if (!failure) throw router.refusal(this.#request);
       if (failure.notStarted) {
         const pause = full ? undefined : PAUSES_BETWEEN_ROUNDS[this.#rounds++];
-        if (pause === undefined || performance.now() + pause >= this.#deadline) throw this.#final(failure);
+        if (pause === undefined || performance.now() + pause >= this.#deadline) throw failure;
         await this.#pause(pause);
       }
       const again = router.forCall(untried) ?? router.forCall(this.#request);
@@ -252,7 +254,8 @@ export class Call {
 
   /** A refusal of a retry does not undo the attempts before it. */
   #final(failure: ReachError): ReachError {
-    return this.#attempt === 1 ? failure : ReachError.fromInfo({ ...failure.toJSON(), not_started: false });
+    const misleads = this.#mayHaveRun && failure.notStarted;
+    return misleads ? ReachError.fromInfo({ ...failure.toJSON(), not_started: false }) : failure;
   }
 
   async #awaitConnection(): Promise<void> {
@@ -261,7 +264,7 @@ export class Call {
       if (this.#context.closed.aborted) throw this.#context.closed.reason;
       if (performance.now() >= giveUpAt) {
         const detail = "This sidecar has lost its connection to NATS and is reconnecting. Check that the broker is up.";
-        throw this.#final(new ReachError("BROKER_UNAVAILABLE", detail, { notStarted: true }));
+        throw new ReachError("BROKER_UNAVAILABLE", detail, { notStarted: true });
       }
       await this.#pause(50);
     }

@@ -62,7 +62,7 @@ export class Handoff {
     });
     if (answer === "finished") return answer;
     if (answer === "silent") router.suspect(card);
-    return answer === "declined" ? undefined : store.read(id);
+    return answer === "declined" ? undefined : store.peek(id);
   }
 
   #settle(id: string, answer: Answer): void {

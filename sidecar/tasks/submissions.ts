@@ -75,7 +75,7 @@ export class Submissions {
     const hash = key === undefined ? undefined : hashInput(input);
     if (id) {
       work.message_id = id;
-      const existing = await store.read(id);
+      const existing = await store.peek(id);
       if (existing) return this.repeat(existing, work, hash);
     }
     this.#backlog.checkStorage();

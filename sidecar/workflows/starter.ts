@@ -65,7 +65,7 @@ export class Starter {
 
     return submitNested(context, factory, work, origin, async () => {
       for (let tries = 0; tries < MAX_TRIES; tries++) {
-        const existing = id === undefined ? undefined : await context.store.read(id);
+        const existing = id === undefined ? undefined : await context.store.peek(id);
         if (existing) return this.#repeat(existing, work, hash, resolved);
         const receipt = await this.#create(work, resolved, input, options, hash);
         if (receipt) return receipt;

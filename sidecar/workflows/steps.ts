@@ -106,7 +106,7 @@ export async function dispatch(
   const options = { ...run.state.header.defaults, ...start.options };
   const hash = options.idempotency_key === undefined ? undefined : hashInput(input);
 
-  const existing = hash || (inner && run.state.head.round > 1) ? await store.read(ref.id) : undefined;
+  const existing = hash || (inner && run.state.head.round > 1) ? await store.peek(ref.id) : undefined;
   if (existing) {
     if (hash) await services.submissions.repeat(existing, work, hash);
     return rejoin(context, run, existing, report, input);

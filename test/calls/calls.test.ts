@@ -165,3 +165,20 @@ test("urgent calls interrupt only preemptible work, which then runs again on the
   await Promise.all([low, caller.call("render", { name: "high" }, { priority: 9 })]);
   expect(events).toEqual(["low 1", "high 1", "low 1"]);
 });
+
+test("a call that was interrupted and then turned away is not said to be unstarted", async () => {
+  const started = gate();
+  const offer = (handler) => ({ interrupted: { idempotent: true, handler } });
+  const first = await mesh.join({
+    agentId: "interrupted:t:1",
+    capabilities: offer((_, ctx) => started.open() ?? aborted(ctx.signal)),
+  });
+  const call = failureOf(caller.call("interrupted", {}));
+  await started.opened;
+  await mesh.join({
+    agentId: "interrupted:t:2",
+    capabilities: offer(() => Promise.reject(new NotStartedError("not now"))),
+  });
+  await first.close({ grace: 0 });
+  expect((await call).notStarted).toBe(false);
+});
