@@ -32,6 +32,8 @@ interface Pull {
 
 const PULL_TIMEOUT = 1000;
 const UNUSED_CONSUMER_LIFE = 86_400_000;
+/** More than the pulls that can be open at once. */
+const REPLY_SUBJECTS = 128;
 const NO_RESPONDERS = 503;
 
 export const consumerOf = ({ pool, level }: Queue): string => `${pool}_${level}`;
@@ -127,7 +129,7 @@ export class Queues {
       const timer = setTimeout(() => finish(undefined), PULL_TIMEOUT);
       this.#pulls.set(subject, pull);
       const api = `$JS.API.CONSUMER.MSG.NEXT.${TASK_STREAM}.${consumerOf(queue)}`;
-      this.#broker.publish(api, `{"batch":${wanted},"no_wait":true}`, this.#inbox + (pull.id % 16));
+      this.#broker.publish(api, `{"batch":${wanted},"no_wait":true}`, this.#inbox + (pull.id % REPLY_SUBJECTS));
     });
   }
 
@@ -136,7 +138,8 @@ export class Queues {
     if (!reply) {
       // A status ends a short answer. Reply subjects repeat so that the broker's subject caches stay warm.
       const slot = Number(subject.slice(this.#inbox.length));
-      for (const pull of this.#pulls.values()) if (pull.id % 16 === slot) pull.finish(message.headers?.code ?? 0);
+      for (const pull of this.#pulls.values())
+        if (pull.id % REPLY_SUBJECTS === slot) pull.finish(message.headers?.code ?? 0);
       return;
     }
     const entry = toEntry(message, reply);

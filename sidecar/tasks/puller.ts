@@ -14,8 +14,8 @@ interface Level extends Queue {
 }
 
 const MAX_PULL = 256;
-/** In a cluster, a bell can ring just before the consumer's leader has the entry. */
-const CLUSTER_ECHO = 20;
+/** A bell can ring just before its consumer knows of the entry, above all in a cluster. */
+const ECHO = 20;
 
 /**
  * Fetches tasks for free slots, most urgent level first, and never more than can start. The stream rings a bell for
@@ -97,6 +97,7 @@ export class Puller implements TaskSource {
       .catch((error: unknown) => this.#context.log.error({ err: error }, "Pulling tasks failed"))
       .then(() => {
         this.#round = undefined;
+        this.gate = 0;
         this.wake();
         this.#executor.startWaiting();
       });
@@ -105,7 +106,6 @@ export class Puller implements TaskSource {
   #onBell(subject: string): void {
     const level = this.#byBell.get(subject);
     if (!level) return;
-    if (this.#context.settings.replicas > 1) this.#ringAgainSoon(level);
     this.#expect(level, level.expected + 1);
     if (level.expected === 1) this.wake();
   }
@@ -117,8 +117,8 @@ export class Puller implements TaskSource {
       // Gather for one period and wait another, so that the last bell gets its full delay too.
       setTimeout(() => {
         this.#echo = undefined;
-        setTimeout(() => this.ring([...echo]), CLUSTER_ECHO).unref();
-      }, CLUSTER_ECHO).unref();
+        setTimeout(() => this.ring([...echo]), ECHO).unref();
+      }, ECHO).unref();
     }
     this.#echo.add(level);
   }
@@ -148,18 +148,28 @@ export class Puller implements TaskSource {
       const entries = pulled.flatMap(({ entries }) => entries);
       this.#stalled = entries.length === 0 && pulled.some(({ answered }) => !answered);
       if (this.#stalled) break;
-      this.gate = wave.at(-1)?.[0].priority ?? 0;
+      const overtaker = this.#overtakerOf(entries);
+      this.gate = overtaker?.priority ?? wave.at(-1)?.[0].priority ?? 0;
       const checks = entries.map(this.#accept).filter(Boolean);
       if (checks.length > 0) await Promise.all(checks);
       // While a level holds more, the next free slot must be offered from the top again.
-      if (pulled.some(({ more }) => more)) {
-        this.gate = 0;
-        return;
-      }
+      if (overtaker || pulled.some(({ more }) => more)) return;
     }
     this.gate = 0;
     this.#executor.startWaiting();
     if (this.#stalled) await sleep(200);
+  }
+
+  /**
+   * A more urgent level that rang during the pull and needs these entries' slots. Bells and answers come in order, so a
+   * task that was accepted before a slot came free is never passed over.
+   */
+  #overtakerOf(entries: Entry[]): Level | undefined {
+    const lowest = entries.at(-1)?.stored.task.work.priority ?? HIGHEST_PRIORITY;
+    return this.#levels.find((level) => {
+      const room = level.priority > lowest && level.expected > 0 ? this.#roomAt(level) : 0;
+      return room > 0 && room <= entries.length;
+    });
   }
 
   /** Shares the free slots out among the next levels, so that several can be pulled in one round trip. */
@@ -185,6 +195,7 @@ export class Puller implements TaskSource {
   }
 
   async #pull(level: Level, wanted: number): Promise<{ entries: Entry[]; answered: boolean; more: boolean }> {
+    const { expected } = level;
     this.#expect(level, 0);
     const { entries, answered } = await this.#queues.pull(level, wanted);
     const last = entries[wanted - 1];
@@ -192,6 +203,7 @@ export class Puller implements TaskSource {
     const unknown = last ? last.deliveries > 1 : !answered && this.#context.broker.connected;
     const behind = unknown ? Infinity : (last?.behind ?? 0);
     this.#expect(level, Math.max(level.expected, behind));
+    if (expected < Infinity && entries.length + behind < expected) this.#ringAgainSoon(level);
     return { entries, answered, more: last !== undefined && behind > 0 };
   }
 }

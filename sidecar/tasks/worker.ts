@@ -17,6 +17,9 @@ import { type TaskHost, TaskJob } from "./task-job.js";
 /** A paused task holds no lease, and many may wait for days, so they are looked at less often. */
 const PAUSED_CHECK_EVERY = 60_000;
 
+/** An entry that more urgent work has overtaken goes back to its queue after this long, in case a sibling is free. */
+const MAX_UNSTARTED = 2000;
+
 export interface WorkerParts {
   executor: Executor;
   admission: Admission;
@@ -145,12 +148,12 @@ export class TaskWorker implements TaskHost {
         settled.then(() => this.#isVoid(entry)),
       );
     }
-    this.#hold(offer, entry, Infinity);
+    this.#hold(offer, entry, performance.now() + MAX_UNSTARTED);
   }
 
   #hold(offer: Capability, entry: Entry, startBy: number): void {
     const job = new TaskJob(this.#context, this.#parts.executor, this, offer, entry);
-    job.deadline = startBy;
+    if (!job.solo) job.deadline = startBy;
     this.#jobs.set(job.messageId, job);
     this.keep(job, entry);
     this.#ticker.wake();

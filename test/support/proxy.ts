@@ -8,12 +8,18 @@ export async function faultyLink(url: string) {
   const sockets = new Set<Socket>();
   let cut = false;
   let swallow: ((text: string) => boolean) | undefined;
+  const brokerSides = new Set<Socket>();
+  let resumeOn: RegExp | undefined;
   const sever = () => {
     for (const socket of sockets) socket.destroy();
   };
   const server = createServer((near) => {
     if (cut) return void near.destroy();
     const far = connect(target, "127.0.0.1");
+    brokerSides.add(far);
+    near.on("data", (data) => {
+      if (resumeOn?.test(data.toString())) for (const socket of brokerSides) socket.resume();
+    });
     for (const [from, to] of [
       [near, far],
       [far, near],
@@ -41,6 +47,11 @@ export async function faultyLink(url: string) {
     },
     restore() {
       cut = false;
+    },
+    /** Holds back what the broker sends until the client sends something that matches. */
+    stallUntil(pattern: RegExp) {
+      resumeOn = pattern;
+      for (const socket of brokerSides) socket.pause();
     },
     /** Loses the next traffic that matches, in either direction, together with the connection. */
     lose: (pattern: RegExp) =>

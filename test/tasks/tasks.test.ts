@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { NotStartedError, PermanentError } from "../../sdk/index.js";
 import { aborted, failureOf, gate, range, reaches, testMesh } from "../support/mesh.js";
+import { faultyLink } from "../support/proxy.js";
 import { until } from "../support/until.js";
 
 let mesh;
@@ -47,6 +48,25 @@ test("with capacity 1 and 50 low tasks queued, more urgent work starts next, wha
   first.open();
   await Promise.all([call, ...tasks.map((task) => task.result())]);
   expect(order).toEqual(["first", "other 10", "task 8", "call 6", "task 5", ...range(50)]);
+});
+
+test("an urgent task that is accepted just before the slot comes free still starts next", async () => {
+  const link = await faultyLink(mesh.broker.url);
+  const first = gate();
+  const order = [];
+  const race = ({ name }) => order.push(name) && first.opened;
+  const remote = { natsUrl: link.url, natsCreds: mesh.broker.operatorCreds };
+  await mesh.join({ agentId: "race:t:1", ...remote, capacity: 1, capabilities: { race } });
+  const tasks = [];
+  for (const name of ["first", "low"]) tasks.push(await caller.submit("race", { name }, { priority: "low" }));
+  await until(() => order.length === 1);
+  await caller.ping("race:t:1");
+  // The agent hears nothing more from the broker until it has asked for its next low task.
+  link.stallUntil(/CONSUMER\.MSG\.NEXT\S+_2 /);
+  tasks.push(await caller.submit("race", { name: "high" }, { priority: "high" }));
+  first.open();
+  await Promise.all(tasks.map((task) => task.result()));
+  expect(order).toEqual(["first", "high", "low"]);
 });
 
 test("one key gives one task through any sidecar, and another payload under it is a conflict", async () => {
