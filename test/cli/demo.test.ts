@@ -7,7 +7,8 @@ import { launch } from "../support/process.js";
 test("demo --once tells every story from the files that the package ships", { timeout: 180_000 }, async () => {
   const [installed, cwd] = [tempDir(), tempDir()];
   const { files, bin } = JSON.parse(readFileSync("package.json", "utf8"));
-  for (const file of [...files, "package.json"]) cpSync(file, join(installed, file), { recursive: true });
+  for (const file of [...files.filter((entry) => !entry.startsWith("!")), "package.json"])
+    cpSync(file, join(installed, file), { recursive: true });
   symlinkSync(resolve("node_modules"), join(installed, "node_modules"));
 
   const demo = launch(process.execPath, [join(installed, bin["agent-reach"]), "demo", "--once"], { cwd });
