@@ -39,5 +39,6 @@ export async function doctor({ trace, capability, payload, json }: DoctorFlags):
   }
   const healthy = findings.every(({ status }) => status !== "fail");
   if (json) printJson({ healthy, checks: findings });
-  if (!healthy) process.exitCode = 1;
+  // The NATS client keeps its socket to a broker that never greeted it, which would hold the process open.
+  if (!healthy) process.stdout.write("", () => process.exit(1));
 }
