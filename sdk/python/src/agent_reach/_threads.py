@@ -11,6 +11,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
+from .errors import ReachError
+
 T = TypeVar("T")
 
 
@@ -70,7 +72,9 @@ def iterate(block: Block, items: AsyncGenerator[T, None]) -> Generator[T, None, 
         except GeneratorExit:
             # The loop's thread no longer runs once the interpreter is exiting.
             if not sys.is_finalizing():
-                block(close())
+                # A cancelled handler may block no more, and the loop then closes the items itself.
+                with suppress(ReachError):
+                    block(close())
             raise
 
 
