@@ -5,9 +5,10 @@ agent-reach call ticket.create '{"title": "打印机坏了", "urgent": true}'
 curl http://127.0.0.1:8000/tickets
 """
 
-from agent_reach import Agent, AsyncContext
 from fastapi import FastAPI
 from pydantic import BaseModel, Field
+
+from agent_reach import Agent, AsyncContext
 
 agent = Agent("helpdesk:support")
 app = FastAPI(lifespan=agent.lifespan)

@@ -7,8 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import agent_reach
 import pytest
+
+import agent_reach
 from agent_reach import Mesh
 
 CLI = ["node", str(Path(__file__).parents[3] / "dist" / "cli.js")]

@@ -4,8 +4,9 @@ import asyncio
 
 import httpx
 import pytest
-from agent_reach import Agent, AsyncContext, _deliveries
 from conftest import until
+
+from agent_reach import Agent, AsyncContext, _deliveries
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from agent_reach import Agent, AgentError, AsyncContext, Context, InvalidInputError, Payload
 from pydantic import BaseModel, Field
+
+from agent_reach import Agent, AgentError, AsyncContext, Context, InvalidInputError, Payload
 
 agent = Agent("函数:测试", capacity=7, description="Plain functions")
 

@@ -5,11 +5,12 @@ import signal
 import socket
 import threading
 
-import agent_reach as reach
 import httpx
 import pytest
-from agent_reach import Agent, Mesh
 from conftest import CLI, sidecar_of, until, wait_for_line
+
+import agent_reach as reach
+from agent_reach import Agent, Mesh
 
 PROGRAM = """
 from agent_reach import Agent

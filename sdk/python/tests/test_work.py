@@ -10,10 +10,11 @@ from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
-import agent_reach as reach
 import pytest
-from agent_reach import Agent, AsyncContext, AsyncMesh, ChunkEvent, Context, Mesh, Payload
 from conftest import CLI, until
+
+import agent_reach as reach
+from agent_reach import Agent, AsyncContext, AsyncMesh, ChunkEvent, Context, Mesh, Payload
 
 agent = Agent("worker:test", capacity=1)
 news = queue.Queue()

@@ -1,7 +1,8 @@
 """Checked by mypy and never run. Each ignore comment marks a mistake that the types must catch."""
 
-from agent_reach import Agent, AsyncMesh, AsyncTask, Mesh, Payload, Task, TaskView
 from typing_extensions import assert_type
+
+from agent_reach import Agent, AsyncMesh, AsyncTask, Mesh, Payload, Task, TaskView
 
 agent = Agent("typed", capacity=2)
 Agent("typed", capacty=2)  # type: ignore[call-arg]
