@@ -1,9 +1,10 @@
 import { z } from "zod";
+import type { Catalog } from "../catalog.js";
 import { ReachError } from "../errors.js";
 import { entryOf } from "../index-entries.js";
 import { canonicalJson, stringifyJson } from "../json.js";
 import { readReference, workflowNameSchema, workflowSchema } from "../workflow/definition.js";
-import { entryName, findSaved, savedVersions, writeOut } from "../workflow/saved.js";
+import { actionsIn, entryName, findSaved, savedVersions, writeOut } from "../workflow/saved.js";
 import { defineVerb } from "./verb.js";
 
 /** Every sidecar holds every version in memory. */
@@ -38,13 +39,30 @@ export const saveWorkflow = defineVerb("The workflow", saveSchema, ({ name, save
   return { changes: [entry], result: { name, version, changed: true } };
 });
 
+/** What names a saved workflow and can still start: the latest version of each other one, and schedules that are not paused. */
+function* usesIn(catalog: Catalog, except: string): Generator<{ user: string; reference: unknown }> {
+  for (const name of savedVersions(catalog).keys()) {
+    if (name === except) continue;
+    for (const { workflow } of actionsIn(findSaved(catalog, name).definition))
+      yield { user: `workflow "${name}"`, reference: workflow };
+  }
+  for (const { name, definition } of catalog.all("schedule").values())
+    if (!definition.paused) yield { user: `schedule "${name}"`, reference: definition.workflow };
+}
+
 export const deleteWorkflow = defineVerb(
   "The request",
   z.object({ name: z.string() }),
   ({ name: reference }, catalog) => {
     const { name, version } = findSaved(catalog, reference);
-    const deleted =
-      readReference(reference)?.version === undefined ? (savedVersions(catalog).get(name) ?? []) : [version];
+    const versions = savedVersions(catalog).get(name) ?? [];
+    const deleted = readReference(reference)?.version === undefined ? versions : [version];
+    for (const use of usesIn(catalog, name)) {
+      const used = typeof use.reference === "string" ? readReference(use.reference.trim()) : undefined;
+      if (used?.name !== name) continue;
+      if (used.version === undefined ? deleted.length < versions.length : !deleted.includes(used.version)) continue;
+      throw new ReachError("CONFLICT", `The ${use.user} uses "${use.reference}". Change or delete that first.`);
+    }
     return {
       changes: deleted.map((each) => ({ kind: "workflow" as const, name: entryName(name, each) })),
       result: { name, deleted },

@@ -112,6 +112,7 @@ test("an agent's token opens no operator's route", async () => {
     "GET /v1/policy": undefined,
     "PUT /v1/policy": { default: "allow" },
     "DELETE /v1/policy": undefined,
+    "GET /v1/workflows/{name}": undefined,
     "PUT /v1/workflows/{name}": { name: "pay", steps: { pay: { capability: "post" } } },
     "DELETE /v1/workflows/{name}": undefined,
     "GET /v1/schedules": undefined,
@@ -132,7 +133,7 @@ test("an agent's token opens no operator's route", async () => {
   const forMembers = [
     /^\w+ \/(healthz|openapi|readyz|metrics|a2a|mcp|\.well-known)/,
     /^\w+ \/v1\/(call|submit|broadcast|requests|tasks|runs|traces|reports|explain|sign-in|agent\b)/,
-    /^GET \/v1\/(agents|weights|pins|dictionary|workflows)/,
+    /^GET \/v1\/(agents|weights|pins|dictionary|workflows$)/,
     /^POST .*\/(ping|validate)$/,
   ];
   const { paths } = (await gateway.get("/openapi.json")).body;

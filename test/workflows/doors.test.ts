@@ -73,6 +73,21 @@ test("over HTTP, a workflow is checked, saved, run, followed, resumed and delete
   expect(Object.keys((await json("GET", "/openapi.json")).paths)).toContain("/v1/runs/{id}/resume");
 });
 
+test("a saved workflow is not deleted from under a workflow or a schedule that uses it", async () => {
+  const put = (path, body) => http("PUT", `/v1/${path}`, JSON.stringify(body));
+  const remove = (path) => json("DELETE", `/v1/${path}`);
+  for (const input of [1, 2, 3])
+    await put("workflows/part", { name: "part", steps: { a: { capability: "x", input } } });
+  await put("workflows/whole", { name: "whole", steps: { a: { workflow: "part@1" } } });
+  await put("schedules/yearly", { every: "365d", workflow: "whole" });
+  expect(await remove("workflows/part@2")).toEqual({ name: "part", deleted: [2] });
+  expect((await remove("workflows/part")).detail).toMatch(/workflow "whole" uses "part@1"/);
+  expect((await remove("workflows/whole@1")).detail).toMatch(/schedule "yearly" uses "whole"/);
+  await remove("schedules/yearly");
+  await remove("workflows/whole");
+  expect(await remove("workflows/part")).toEqual({ name: "part", deleted: [1, 3] });
+});
+
 test("an attached SDK runs, inspects and resumes a workflow", async () => {
   const run = await (await attachTo(url)).run(REFUND, { amount: 5 }, { breakBefore: ["pay"] });
   await reaches(run, "input_required");

@@ -5,7 +5,7 @@ import { ReachError } from "../../../../protocol/errors.js";
 import { stringifyJson } from "../../../../protocol/json.js";
 import { documented, type RouteModule } from "../api.js";
 import { sendJson } from "../reply.js";
-import { bytesOf } from "../request.js";
+import { bytesOf, requireOperator } from "../request.js";
 
 type Named = { Params: { name: string } };
 
@@ -20,7 +20,7 @@ async function workflowOf(request: FastifyRequest) {
   return validateWorkflow(bytes.toString());
 }
 
-/** Saved workflows. Every member may read them, and only operators may change them. */
+/** Saved workflows. Every member may list and run them. A definition can hold secret URLs, so only operators read one. */
 export const workflowRoutes: RouteModule = (app, api) => {
   app.get("/v1/workflows", documented({ summary: "List the saved workflows" }), async () =>
     (await saved()).listWorkflows(api.sidecar),
@@ -35,8 +35,10 @@ export const workflowRoutes: RouteModule = (app, api) => {
   app.get<Named>(
     "/v1/workflows/:name",
     documented({ summary: "Read a saved workflow: name, or name@version" }),
-    async (request, reply) =>
-      sendJson(reply, stringifyJson(await (await saved()).readWorkflow(api.sidecar, request.params.name))),
+    async (request, reply) => {
+      requireOperator(api, "Reading a saved workflow");
+      return sendJson(reply, stringifyJson(await (await saved()).readWorkflow(api.sidecar, request.params.name)));
+    },
   );
 
   app.put<Named>(
