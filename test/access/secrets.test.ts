@@ -11,7 +11,7 @@ const argumentsOf = ({ pid }) =>
 
 test("no secret shows in a log, an error, a trace, a card or a process's arguments", async () => {
   const mesh = await testMesh({ callback_hosts: "127.0.0.1" });
-  const [agent, hook, gateway] = await Promise.all([webAgent(), webAgent(), observerOf(mesh)]);
+  const [agent, hook, operator] = await Promise.all([webAgent(), webAgent(), observerOf(mesh, { chores: false })]);
   const manifest = {
     agent_id: "vault:t:1",
     endpoint: `${agent.url.replace("//", "//me:s3cret-password@")}/work?key=s3cret-query`,
@@ -39,9 +39,9 @@ test("no secret shows in a log, an error, a trace, a card or a process's argumen
   await post(`/v1/submit/open?callback=http://localhost:${hook.port}/s3cret-path`);
   await agent.stop();
   await post("/v1/call/open?timeout=300ms");
-  await until(async () => (await gateway.history()).hops.length >= 3);
-  const { hops } = await gateway.history();
-  for (const hop of hops) shown.push(JSON.stringify(await gateway.journey(hop.id)));
+  await until(async () => (await operator.history()).hops.length >= 3);
+  const { hops } = await operator.history();
+  for (const hop of hops) shown.push(JSON.stringify(await operator.journey(hop.id)));
   for (const path of [`/v1/tasks/${id}`, "/v1/agents?all=true", "/metrics", "/readyz"]) {
     shown.push((await sidecar.get(path, { authorization })).text);
   }

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { subjects } from "../../protocol/subjects.js";
+import { operatorOf } from "../registry/support.js";
 import { range, testMesh } from "../support/mesh.js";
 import { observerOf } from "./support.js";
 
@@ -27,6 +28,7 @@ test("a large trace is listed whole, keeps its failure when cut, and is found ag
   expect(await sidecar.tasks.list({ state: "failed" })).toMatchObject([{ id: tasks[5].id }]);
   const { state } = await sidecar.broker.jsm.streams.info(TASK_STREAM);
   const late = await send(0);
-  await sidecar.broker.jsm.streams.purge(TASK_STREAM, { seq: state.last_seq + 1 });
+  const operator = await operatorOf(mesh.broker);
+  await operator.broker.jsm.streams.purge(TASK_STREAM, { seq: state.last_seq + 1 });
   expect(await sidecar.tasks.list()).toMatchObject([{ id: late.id }]);
 });
