@@ -35,11 +35,21 @@ export class Broker extends EventEmitter<BrokerEvents> {
   static async connect(ticket: Ticket): Promise<Broker> {
     const inbox = subjects.inbox(principalOf(ticket.id));
     let lostAt = 0;
+    let broker: Broker | undefined;
+    let askedAt = 0;
+    let triesAtOnce = 0;
+    const reconnectDelayHandler = () => {
+      // The client adds this to the wall-clock time of a server's last try, which a clock set back leaves in the future.
+      if (Date.now() < askedAt) triesAtOnce = broker?.nc.getServers().length ?? 0;
+      askedAt = Date.now();
+      if (triesAtOnce-- > 0) return -Infinity;
+      // Quick while a restart is likely, then easy on a broker that is away or refuses us.
+      return (performance.now() - lostAt < 10_000 ? 100 : 1000) * (1 + Math.random());
+    };
     const nc = await dial(ticket, {
       inboxPrefix: inbox,
       maxReconnectAttempts: -1,
-      // Quick while a restart is likely, then easy on a broker that is away or refuses us.
-      reconnectDelayHandler: () => (performance.now() - lostAt < 10_000 ? 100 : 1000) * (1 + Math.random()),
+      reconnectDelayHandler,
       // A refusal may pass, as when a node has yet to learn of an account.
       ignoreAuthErrorAbort: true,
       // A silent server is given up after 4 to 6 s.
@@ -47,7 +57,7 @@ export class Broker extends EventEmitter<BrokerEvents> {
       maxPingOut: 2,
       noAsyncTraces: true,
     });
-    const broker = new Broker(nc, await jetstreamManager(nc, { checkAPI: false }), inbox, ticket);
+    broker = new Broker(nc, await jetstreamManager(nc, { checkAPI: false }), inbox, ticket);
     return broker.on("disconnect", () => {
       lostAt = performance.now();
     });

@@ -52,8 +52,9 @@ async function routeThroughLinks(node: Node, others: Node[], config: string): Pr
   );
   for (const other of others) {
     const link = await Link.to(other.port + ROUTE_PORT_OFFSET);
-    node.routes.push(link);
-    other.routes.push(link);
+    // Only one of each pair gets through. Behind links, two nodes that both dial keep dropping each other's routes.
+    if (node.name > other.name) link.set("cut");
+    else for (const end of [node, other]) end.routes.push(link);
     text = text.replace(`@${routeOf(other)}`, `@${link.address}`);
   }
   writeFileSync(config, text);
