@@ -7,6 +7,7 @@ import type { Availability } from "../execution/availability.js";
 import type { Executor } from "../execution/executor.js";
 import type { Sender } from "../peers.js";
 import { Ticker } from "../ticker.js";
+import { young } from "../young.js";
 import { CallJob } from "./call-job.js";
 
 /** A call that was refused or declared never to have arrived. Kept so that a late original does not run. */
@@ -108,6 +109,7 @@ export class CallServer {
         else if (call instanceof CallJob) call.acknowledge();
       }
       if (calls.size === 0) this.#calls.delete(address);
+      else this.#calls.set(address, young(calls));
     }
     return this.#calls.size > 0;
   }

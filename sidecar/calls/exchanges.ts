@@ -7,6 +7,7 @@ import type { Context } from "../context.js";
 import { askKeeper } from "../keeper/ask.js";
 import type { Sender } from "../peers.js";
 import { Ticker } from "../ticker.js";
+import { young } from "../young.js";
 
 /** How one try at one agent ended: a packed result or an error. `load` is there if the agent answered. */
 export interface Reply {
@@ -49,12 +50,12 @@ export class Exchange {
 const ASK_AFTER = 1000;
 /** An address that stays empty for this long is not just reconnecting. */
 const ABSENCE = 1500;
-const MAX_UNCONFIRMED = 512;
+const MAX_UNCONFIRMED = 128;
 
 /** Single tries in flight. Each ends with the receiver's answer or with what can be known without one. */
 export class Exchanges {
   readonly #context: Context;
-  readonly #open = new Map<number, Exchange>();
+  #open = new Map<number, Exchange>();
   readonly #addresses = new WeakMap<Card, string>();
   /** Replies that arrived, by receiver, which it has yet to be told of. */
   readonly #unconfirmed = new Map<string, number[]>();
@@ -153,6 +154,7 @@ export class Exchanges {
         this.abandon(exchange, new ReachError("TIMEOUT", detail));
       } else if (now - Math.max(exchange.heardAt, exchange.askedAt) >= ASK_AFTER) this.#chase(exchange, now);
     }
+    this.#open = young(this.#open);
     return this.#open.size > 0;
   }
 

@@ -5,6 +5,7 @@ import { ReachError } from "../../protocol/errors.js";
 import { Payload } from "../../protocol/payload.js";
 import type { Link } from "../links/link.js";
 import { Ticker } from "../ticker.js";
+import { young } from "../young.js";
 import type { Job, Outcome } from "./job.js";
 import { RateLimit } from "./rate-limit.js";
 import { WaitingLine } from "./waiting-line.js";
@@ -39,7 +40,7 @@ export class Executor {
   readonly #rate: RateLimit | undefined;
   readonly #preempts: boolean;
   readonly #waiting = new WaitingLine();
-  readonly #slots = new Set<Job>();
+  #slots = new Set<Job>();
   readonly #paused = new Set<Job>();
   readonly #ticker = new Ticker(20, (now) => this.#tick(now));
   #lent = 0;
@@ -248,6 +249,7 @@ export class Executor {
       } else if (now - job.endedAt > WIND_DOWN) this.#release(job);
     }
     for (const job of this.#waiting.all()) if (now >= job.deadline) this.abort(job, this.#timedOut(job));
+    this.#slots = young(this.#slots);
     this.dispatch();
     return this.load > 0 || this.#rate?.idle === false;
   }

@@ -4,6 +4,7 @@ import { addressOf } from "../../protocol/subjects.js";
 import type { Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import { Ticker } from "../ticker.js";
+import { young } from "../young.js";
 import type { Watch } from "./watch.js";
 
 /** `finished`: the task and its outcome are stored. `declined`: nothing was. Otherwise the record must say. */
@@ -24,12 +25,13 @@ const COOL_OFF = 1000;
  */
 export class Handoff {
   readonly #context: Context;
-  readonly #open = new Map<string, { task: Task; until: number; resolve: (answer: Answer) => void }>();
+  #open = new Map<string, { task: Task; until: number; resolve: (answer: Answer) => void }>();
   /** Pools whose agents have said that their work is quick, each with the time until which it is left alone. */
   readonly #quickPools = new Map<string, number>();
   readonly #addresses = new WeakMap<Card, string>();
   readonly #ticker = new Ticker(25, (now) => {
     for (const [id, { until }] of this.#open) if (now > until) this.#settle(id, "silent");
+    this.#open = young(this.#open);
     return this.#open.size > 0;
   });
 

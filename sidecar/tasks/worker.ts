@@ -7,6 +7,7 @@ import type { Admission } from "../execution/admission.js";
 import type { Executor } from "../execution/executor.js";
 import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
 import { Ticker } from "../ticker.js";
+import { young } from "../young.js";
 import { cancelledAncestor } from "./ancestors.js";
 import { HANDOFF_WAIT, MAX_HANDED } from "./handoff.js";
 import { Puller } from "./puller.js";
@@ -38,7 +39,7 @@ export class TaskWorker implements TaskHost {
   readonly #services: TaskServices;
   readonly #parts: WorkerParts;
   readonly #queues: Queues;
-  readonly #jobs = new Map<string, TaskJob>();
+  #jobs = new Map<string, TaskJob>();
   readonly #ticker: Ticker;
   #leaseChanges: LeaseChange[] = [];
   #pausedCheckedAt = 0;
@@ -189,6 +190,7 @@ export class TaskWorker implements TaskHost {
       const due = job.phase === "paused" ? pausedToo : job.phase === "running" && now - job.startedAt > 100;
       if (due) this.#check(job);
     }
+    this.#jobs = young(this.#jobs);
     return this.#jobs.size > 0;
   }
 
