@@ -31,19 +31,18 @@ interface Pull {
 }
 
 const PULL_TIMEOUT = 1000;
-const UNUSED_CONSUMER_LIFE = 86_400_000;
 /** More than the pulls that can be open at once. */
 const REPLY_SUBJECTS = 128;
 const NO_RESPONDERS = 503;
 
 export const consumerOf = ({ pool, level }: Queue): string => `${pool}_${level}`;
 
-/** The queues that hold entries, acknowledged ones included until the registry clears them away. */
-export async function listQueues(broker: Broker, pool = "*"): Promise<Queue[]> {
+/** The queues that hold entries, acknowledged ones included until the retention has passed. */
+export async function listQueues(broker: Broker, pool = "*"): Promise<(Queue & { entries: number })[]> {
   const { state } = await broker.jsm.streams.info(TASK_STREAM, { subjects_filter: subjects.queue(pool, "*") });
-  return Object.keys(state.subjects ?? {}).map((subject) => {
+  return Object.entries(state.subjects ?? {}).map(([subject, entries]) => {
     const [, , name = "", level = ""] = subject.split(".");
-    return { pool: name, level };
+    return { pool: name, level, entries };
   });
 }
 
@@ -108,7 +107,6 @@ export class Queues {
       ack_wait: nanos(this.#lease),
       max_ack_pending: -1,
       max_waiting: 10_000,
-      inactive_threshold: nanos(UNUSED_CONSUMER_LIFE),
     } as const;
     return consumers.add(TASK_STREAM, config, { action: "" } as Parameters<typeof consumers.add>[2]);
   }

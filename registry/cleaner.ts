@@ -13,8 +13,6 @@ import { subjects } from "../protocol/subjects.js";
 import { isFinished } from "../protocol/task.js";
 import { isOverdue } from "../protocol/task-machine.js";
 
-/** A queue is cleared only when it has been quiet for this long, because a purge holds up writes. */
-const QUIET_QUEUE = 10_000;
 /** An object is stored before the record that names it. */
 const BLOB_GRACE = 60_000;
 
@@ -26,7 +24,6 @@ export async function cleanTasks(broker: Broker, settings: Settings, clock: Brok
   await clock.sync();
   const store = new TaskStore(broker, clock);
   const cutoff = clock.now() - settings.retention;
-  await clearQuietQueues(broker, clock);
 
   let floor = Math.min(
     await firstSeqSince(broker, TASK_STREAM, cutoff),
@@ -39,13 +36,15 @@ export async function cleanTasks(broker: Broker, settings: Settings, clock: Brok
     await firstUnhandled(broker, INBOX_STREAM, INBOX_CONSUMER),
   );
   const purged = (await purgeBelow(broker, TASK_STREAM, floor)) + (await purgeBelow(broker, INBOX_STREAM, inboxFloor));
+  if (purged > 0) await removeUnusedConsumers(broker);
   const objects = await removeOrphanedBlobs(broker, store, clock, cutoff);
   if (purged + objects > 0) log.info({ messages: purged, objects }, "Cleaned up what has passed the retention");
 }
 
-async function purgeBelow(broker: Broker, stream: string, seq: number, filter?: string): Promise<number> {
+/** Never by subject: that rewrites every block that it touches, and holds up all writes meanwhile. */
+async function purgeBelow(broker: Broker, stream: string, seq: number): Promise<number> {
   // To the broker, a sequence of 0 means everything.
-  return seq > 1 ? (await broker.jsm.streams.purge(stream, { seq, filter })).purged : 0;
+  return seq > 1 ? (await broker.jsm.streams.purge(stream, { seq })).purged : 0;
 }
 
 async function firstSeqSince(broker: Broker, stream: string, time: number): Promise<number> {
@@ -59,14 +58,15 @@ async function firstUnhandled(broker: Broker, stream: string, consumer: string):
   return info.num_pending + info.num_ack_pending > 0 ? info.ack_floor.stream_seq + 1 : Infinity;
 }
 
-/** Acknowledged entries are only copies. Removing them also takes the queue off the sweep's list. */
-async function clearQuietQueues(broker: Broker, clock: BrokerClock): Promise<void> {
-  for (const queue of await listQueues(broker)) {
-    const info = await broker.jsm.consumers.info(TASK_STREAM, consumerOf(queue)).catch(() => undefined);
-    if (!info || info.num_pending + info.num_ack_pending > 0) continue;
-    if (clock.now() - Date.parse(String(info.delivered.last_active ?? info.created)) < QUIET_QUEUE) continue;
-    await purgeBelow(broker, TASK_STREAM, info.delivered.stream_seq + 1, subjects.queue(queue.pool, queue.level));
+/** A queue whose entries have all gone needs no consumer. One is made again on first use. */
+async function removeUnusedConsumers(broker: Broker): Promise<void> {
+  const unused: string[] = [];
+  for await (const { name, config, num_pending, num_ack_pending } of broker.jsm.consumers.list(TASK_STREAM)) {
+    const isQueue = config.filter_subject?.startsWith(subjects.queue("", "").slice(0, -1));
+    if (isQueue && num_pending + num_ack_pending === 0) unused.push(name);
   }
+  const used = new Set((await listQueues(broker)).map(consumerOf));
+  for (const name of unused) if (!used.has(name)) await broker.jsm.consumers.delete(TASK_STREAM, name);
 }
 
 /** Lowers the floor to the first record that a retained or running task needs. Waiting tasks are appended again. */

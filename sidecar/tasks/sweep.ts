@@ -1,7 +1,8 @@
 import type { ConsumerInfo } from "@nats-io/jetstream";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { TASK_STREAM } from "../../broker/layout.js";
-import { listQueues, type Queue, Queues } from "../../broker/queues.js";
+import { consumerOf, listQueues, type Queue, Queues } from "../../broker/queues.js";
 import { readMessage } from "../../broker/stream-reader.js";
 import { reviveOverdueTimers } from "../../broker/timers.js";
 import { subjects } from "../../protocol/subjects.js";
@@ -30,6 +31,8 @@ export class Sweep {
   readonly #queues: Queues;
   readonly #evacuation: Evacuation;
   readonly #period: number;
+  /** Queues that had nothing left to do, with how many entries they held then. Most queues are, most of the time. */
+  readonly #quiet = new LRUCache<string, number>({ ttl: 30_000, maxSize: 100_000, sizeCalculation: () => 1 });
   #watchdog: NodeJS.Timeout | undefined;
 
   constructor(context: Context, chores: Chores, backlog: Backlog, placement: Placement) {
@@ -75,7 +78,13 @@ export class Sweep {
     }
     const [queues, account] = await Promise.all([listQueues(broker), broker.jsm.getAccountInfo()]);
     const inspected = await Promise.all(
-      queues.map(async (queue) => ({ queue, info: await this.#queues.inspect(queue) })),
+      queues
+        .filter((queue) => this.#quiet.get(consumerOf(queue)) !== queue.entries)
+        .map(async ({ entries, ...queue }) => {
+          const info = await this.#queues.inspect(queue);
+          if (info.num_pending + info.num_ack_pending === 0) this.#quiet.set(consumerOf(queue), entries);
+          return { queue, info };
+        }),
     );
     const busy = inspected.filter(({ info }) => info.num_pending + info.num_ack_pending > 0);
     const pools = [...new Set(busy.map(({ queue }) => queue.pool))];

@@ -37,4 +37,9 @@ test("finished tasks and their large payloads go after the retention, and unfini
   hold.open();
   await running.result();
   await until(async () => (await isGone(running)) && (await objects()) === 0);
+  await until(
+    async () =>
+      !(await operator.broker.jsm.consumers.list("REACH_TASKS").next()).some(({ name }) => /^work/.test(name)),
+  );
+  expect(await (await agent.submit("work", { text: "again" })).result()).toBe("again");
 });
