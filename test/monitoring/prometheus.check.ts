@@ -17,8 +17,8 @@ test("Prometheus scrapes the demo with the shipped config, and every shipped que
   const token = crypto.randomUUID();
   const env = { REACH_DIR: join(tempDir(), "mesh"), REACH_TOKEN: token };
   const demo = launchCli(["demo"], { env });
-  await until(() => demo.output().includes("Its API is at"), "the demo", 180_000);
-  const [, gateway] = await demo.waitFor(/Its API is at http:\/\/([\d.]+:\d+)/);
+  await until(() => demo.output().includes("The mesh stays up at"), "the demo", 180_000);
+  const [, gateway] = await demo.waitFor(/The mesh stays up at http:\/\/([\d.]+:\d+)/);
   const spend = async ({ fail }, ctx) => {
     await ctx.usage({ tokens: 100, cost: 0.01 });
     if (fail) throw new Error("as asked");
