@@ -48,9 +48,6 @@ export async function listQueues(broker: Broker, pool = "*"): Promise<(Queue & {
 
 /** Pulls that never wait at the broker. A pull left open on every level would start whichever task came first. */
 export class Queues {
-  /** Gets entries that arrive after their pull was given up. */
-  onLate: (entry: Entry) => void = (entry) => this.release(entry);
-
   readonly #broker: Broker;
   readonly #lease: number;
   readonly #inbox: string;
@@ -142,7 +139,8 @@ export class Queues {
     }
     const entry = toEntry(message, reply);
     const pull = this.#pulls.get(subject);
-    if (!pull) this.onLate(entry);
+    // It arrived after its pull was given up.
+    if (!pull) this.release(entry);
     else if (pull.entries.push(entry) === pull.wanted) pull.finish(0);
   }
 }

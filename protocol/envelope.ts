@@ -12,7 +12,6 @@ export const lineageSchema = z.object({
   /** The budgets that this work spends from, each with the id of the work that set it. */
   budgets: z.array(z.object({ id: z.string(), amount: z.number(), unit: z.string() })).optional(),
 });
-export type Lineage = z.output<typeof lineageSchema>;
 
 /** What calls and tasks both say about a piece of work. On the wire, defaults are left out. */
 export const workSchema = lineageSchema.extend({

@@ -26,6 +26,18 @@ export const principalOf = (agentId: string): string =>
 /** Three tokens: the principal and the incarnation. */
 export const addressOf = (member: Member): string => `${principalOf(member.agent_id)}.${member.incarnation}`;
 
+const addresses = new WeakMap<Member, string>();
+
+/** `addressOf` for a card, which is asked for it with every call. */
+export function addressOfCard(card: Member): string {
+  let address = addresses.get(card);
+  if (!address) {
+    address = addressOf(card);
+    addresses.set(card, address);
+  }
+  return address;
+}
+
 /** Subjects that a member sends to end in its address. The broker checks it against the credentials. */
 export function senderOf(subject: string): Member {
   const [service = "", instance = "", incarnation = ""] = subject.split(".").slice(-3);

@@ -74,4 +74,3 @@ const everything: Grants = { publish: [">"], subscribe: [">"] };
 
 /** What each role may do in the mesh's own account. */
 export const GRANTS = { agent, peer: agent, gateway, operator: everything, registry: everything };
-export type MemberRole = keyof typeof GRANTS;

@@ -1,7 +1,7 @@
 import type { Card } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { encodeFrame, type FrameOf } from "../../protocol/frames.js";
-import { addressOf } from "../../protocol/subjects.js";
+import { addressOfCard } from "../../protocol/subjects.js";
 import type { Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import { askKeeper } from "../keeper/ask.js";
@@ -56,7 +56,6 @@ const MAX_UNCONFIRMED = 128;
 export class Exchanges {
   readonly #context: Context;
   #open = new Map<number, Exchange>();
-  readonly #addresses = new WeakMap<Card, string>();
   /** Replies that arrived, by receiver, which it has yet to be told of. */
   readonly #unconfirmed = new Map<string, number[]>();
   readonly #askingKeepers = new Set<string>();
@@ -81,12 +80,7 @@ export class Exchanges {
   }
 
   open(card: Card, now: number, deadline: number): Exchange {
-    let address = this.#addresses.get(card);
-    if (!address) {
-      address = addressOf(card);
-      this.#addresses.set(card, address);
-    }
-    const exchange = new Exchange(card, address, ++this.#count, now, deadline);
+    const exchange = new Exchange(card, addressOfCard(card), ++this.#count, now, deadline);
     this.#open.set(exchange.n, exchange);
     this.#ticker.wake();
     return exchange;

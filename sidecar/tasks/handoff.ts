@@ -1,6 +1,6 @@
 import type { StoredTask } from "../../broker/task-store.js";
 import type { Card } from "../../protocol/card.js";
-import { addressOf } from "../../protocol/subjects.js";
+import { addressOfCard } from "../../protocol/subjects.js";
 import type { Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import { Ticker } from "../ticker.js";
@@ -28,7 +28,6 @@ export class Handoff {
   #open = new Map<string, { task: Task; until: number; resolve: (answer: Answer) => void }>();
   /** Pools whose agents have said that their work is quick, each with the time until which it is left alone. */
   readonly #quickPools = new Map<string, number>();
-  readonly #addresses = new WeakMap<Card, string>();
   readonly #ticker = new Ticker(25, (now) => {
     for (const [id, { until }] of this.#open) if (now > until) this.#settle(id, "silent");
     this.#open = young(this.#open);
@@ -56,8 +55,7 @@ export class Handoff {
   async offer(card: Card, task: Task, input: string): Promise<"finished" | StoredTask | undefined> {
     const { peers, store, router } = this.#context;
     const id = task.work.message_id;
-    if (!this.#addresses.has(card)) this.#addresses.set(card, addressOf(card));
-    peers.send(this.#addresses.get(card) ?? "", { v: 1, type: "task_offer", task }, input);
+    peers.send(addressOfCard(card), { v: 1, type: "task_offer", task }, input);
     this.#ticker.wake();
     const answer = await new Promise<Answer>((resolve) => {
       this.#open.set(id, { task, until: performance.now() + PATIENCE, resolve });

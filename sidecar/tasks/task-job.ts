@@ -14,6 +14,9 @@ import { Job, type Outcome } from "../execution/job.js";
 import { cancelledAncestor } from "./ancestors.js";
 import { loadInput } from "./placement.js";
 
+export const leaseLost = (): ReachError =>
+  new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
+
 /** What a task's job needs from the worker that holds it. */
 export interface TaskHost {
   readonly pool: string;
@@ -113,7 +116,7 @@ export class TaskJob extends Job {
     this.stored = stored;
     if (this.hold === undefined || stored.task.hold === this.hold) return;
     const { state, error } = stored.task;
-    const lost = new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
+    const lost = leaseLost();
     this.drop(error && (state === "cancelled" || state === "expired") ? ReachError.fromInfo(error) : lost);
   }
 

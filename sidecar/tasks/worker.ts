@@ -13,7 +13,7 @@ import { HANDOFF_WAIT, MAX_HANDED } from "./handoff.js";
 import { Puller } from "./puller.js";
 import { isVoid, recover } from "./recovery.js";
 import type { TaskServices } from "./services.js";
-import { type TaskHost, TaskJob } from "./task-job.js";
+import { leaseLost, type TaskHost, TaskJob } from "./task-job.js";
 
 /** A paused task holds no lease, and many may wait for days, so they are looked at less often. */
 const PAUSED_CHECK_EVERY = 60_000;
@@ -135,9 +135,7 @@ export class TaskWorker implements TaskHost {
     if (earlier && earlier.endedAt === undefined && task.hold !== undefined && earlier.hold === task.hold) {
       return earlier.resumeWith(entry);
     }
-    earlier?.drop(
-      new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it."),
-    );
+    earlier?.drop(leaseLost());
 
     const offer = this.#parts.admission.check(work, task.offer ?? work.capability);
     if (offer instanceof ReachError) {
