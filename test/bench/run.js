@@ -13,7 +13,7 @@ function number(text) {
 }
 
 const program = new Command("npm run bench --")
-  .argument("[cases...]", `any of ${names.join(", ")} (default: all)`)
+  .argument("[cases...]", `any of ${names.join(", ")} (default: all but soak)`)
   .option("--payload <bytes>", "the size of the JSON that is echoed", number, 256)
   .option("--warmup <seconds>", "how long each contender warms up", number, 2)
   .option("--seconds <seconds>", "the length of one run", number, 4)
@@ -21,7 +21,7 @@ const program = new Command("npm run bench --")
   .option("--capacity <count>", "our agents' capacity, in place of the default", number)
   .option("--no-peers", "run Agent-Reach alone")
   .option("--profile <folder>", "write a CPU profile of every Node process there")
-  .option("--check", "exit with 1 if a case misses its floor")
+  .option("--check", "exit with 1 if a case misses its floor, or a claim fails")
   .option("--json", "print one JSON line for each case")
   .parse();
 const options = program.opts();
@@ -71,12 +71,33 @@ function print(name, { title, unit, floor, goal }, results, { ratio, verdict }) 
   if (summary.some(Boolean)) console.log(`  ${summary.filter(Boolean).join(", ")}`);
 }
 
+/** For a case that makes claims of its own, in place of a figure to compare. */
+async function checkClaims(name, { title, examine }) {
+  const stage = new Stage(options);
+  const findings = await examine(stage).finally(() => stage.close());
+  const failed = findings.filter(({ holds }) => !holds).length;
+  const verdict = failed > 0 ? `${failed} of ${findings.length} claims fail` : "every claim holds";
+  if (options.check && failed > 0) process.exitCode = 1;
+  if (options.json) return console.log(JSON.stringify({ case: name, findings, verdict }));
+  console.log(`\n${name}: ${title}`);
+  const width = Math.max(...findings.map(({ claim }) => claim.length));
+  for (const { claim, figures, holds } of findings) {
+    console.log(`  ${holds ? "holds" : "FAILS"}  ${claim.padEnd(width)}  ${figures}`);
+  }
+  console.log(`  ${verdict}`);
+}
+
 if (!options.json) {
   console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, payloads of ${options.payload} bytes`);
 }
 for (const name of program.args.length > 0 ? program.args : names) {
   const { default: benchCase } = await import(`./cases/${name}.js`);
+  if (benchCase.onlyByName && program.args.length === 0) continue;
   try {
+    if (benchCase.examine) {
+      await checkClaims(name, benchCase);
+      continue;
+    }
     const results = await measure(benchCase);
     const judgement = judge(benchCase, results);
     if (options.json) console.log(JSON.stringify({ case: name, unit: benchCase.unit, results, ...judgement }));

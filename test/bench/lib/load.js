@@ -36,3 +36,12 @@ export function echoLoad(bytes, send) {
     },
   };
 }
+
+/** Calls `send` that many times, 400 at once. */
+export async function repeat(count, send) {
+  let left = count;
+  const lane = async () => {
+    while (left-- > 0) await send();
+  };
+  await Promise.all(Array.from({ length: 400 }, lane));
+}

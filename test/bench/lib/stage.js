@@ -13,6 +13,8 @@ const HOST = fileURLToPath(new URL("host.js", import.meta.url));
 
 export const TOKEN = crypto.randomUUID();
 
+export const natsBinary = () => execFileSync(process.execPath, [CLI, "nats-server"], { encoding: "utf8" }).trim();
+
 export async function until(condition, what) {
   for (const deadline = performance.now() + 30_000; performance.now() < deadline; await sleep(2)) {
     if (await condition().catch(() => false)) return;
@@ -60,8 +62,7 @@ export class Stage {
   /** The same nats-server for a peer, with no accounts and no storage. Gives its URL. */
   async plainNats() {
     const port = await freePort();
-    const binary = execFileSync(process.execPath, [CLI, "nats-server"], { encoding: "utf8" }).trim();
-    this.#spawn(binary, ["-a", "127.0.0.1", "-p", port], { stdio: "ignore" });
+    this.#spawn(natsBinary(), ["-a", "127.0.0.1", "-p", port], { stdio: "ignore" });
     await until(() => listens(port), "nats-server");
     return `nats://127.0.0.1:${port}`;
   }

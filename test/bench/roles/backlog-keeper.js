@@ -1,5 +1,5 @@
 import { connect } from "../../../dist/index.js";
-import { echoLoad } from "../lib/load.js";
+import { echoLoad, repeat } from "../lib/load.js";
 
 /** A caller and a stuck agent, which together hold a backlog while other tasks flow. */
 export default async function ({ payload: bytes }) {
@@ -12,14 +12,6 @@ export default async function ({ payload: bytes }) {
   });
   const roundTrip = async (input) =>
     (await mesh.submit("echo", input, { idempotencyKey: crypto.randomUUID() })).result();
-
-  async function repeat(count, send) {
-    let left = count;
-    const lane = async () => {
-      while (left-- > 0) await send();
-    };
-    await Promise.all(Array.from({ length: 400 }, lane));
-  }
 
   return {
     ...echoLoad(bytes, roundTrip),

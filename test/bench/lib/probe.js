@@ -1,0 +1,23 @@
+// Preloaded into a process whose memory is watched. Each of its threads answers on a socket with what it holds.
+import { createHook } from "node:async_hooks";
+import { createServer } from "node:net";
+import { isMainThread } from "node:worker_threads";
+
+// Node's own list of resources leaves out the timers that do not keep the process alive.
+const timers = new Set();
+createHook({
+  init: (id, type) => type === "Timeout" && timers.add(id),
+  destroy: (id) => timers.delete(id),
+  trackPromises: false,
+}).enable();
+
+createServer((socket) => {
+  // The second pass frees the buffers that the first found dead.
+  globalThis.gc();
+  globalThis.gc();
+  const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
+  const handles = process.getActiveResourcesInfo().filter((type) => type !== "Timeout").length;
+  socket.end(JSON.stringify({ heap: heapUsed + arrayBuffers, rss, timers: timers.size, handles }));
+})
+  .listen(`${process.env.BENCH_PROBE}.${isMainThread ? "main" : "keeper"}`)
+  .unref();
