@@ -33,5 +33,6 @@ if (!existsSync(installed) || statSync(installed).mtimeMs < statSync(join(here, 
   run("npm", ["ci", "--no-audit", "--no-fund"], here);
 }
 
-const { status } = spawnSync("node", [join(here, "run.js"), ...process.argv.slice(2)], { env, stdio: "inherit" });
+const entry = process.argv[2] === "wide" ? "wide/main.js" : "run.js";
+const { status } = spawnSync("node", [join(here, entry), ...process.argv.slice(2)], { env, stdio: "inherit" });
 process.exit(status ?? 1);

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { startTestMesh } from "../../../dist/testing.js";
 
-const CLI = fileURLToPath(new URL("../../../dist/cli.js", import.meta.url));
+export const CLI = fileURLToPath(new URL("../../../dist/cli.js", import.meta.url));
 const HOST = fileURLToPath(new URL("host.js", import.meta.url));
 
 export const TOKEN = crypto.randomUUID();
@@ -77,13 +77,13 @@ export class Stage {
     return { host: "127.0.0.1", port };
   }
 
-  /** `agent-reach sidecar` on a free port, once it is ready. Its token is TOKEN. */
-  async sidecar(mesh, args = []) {
+  /** `agent-reach sidecar` on a free port, once it is ready. Its token is TOKEN. One that waits for an SDK is only `healthz`. */
+  async sidecar(mesh, args = [], probe = "readyz") {
     const port = await freePort();
     const url = `http://127.0.0.1:${port}`;
     const env = { ...mesh.env, REACH_TOKEN: TOKEN };
     const started = this.#node([CLI, "sidecar", ...args, "--port", port], env);
-    await until(async () => (await listens(port)) && (await fetch(`${url}/readyz`)).ok, "the sidecar");
+    await until(async () => (await listens(port)) && (await fetch(`${url}/${probe}`)).ok, "the sidecar");
     return { url, pid: started.child.pid, stop: started.stop };
   }
 
@@ -99,6 +99,11 @@ export class Stage {
       child.send({ method, argument });
       return reply();
     };
+  }
+
+  /** Starts a program that is not Node's. */
+  program(file, args, env) {
+    this.#spawn(file, args, { env: { ...process.env, ...env }, stdio: ["ignore", "ignore", "inherit"] });
   }
 
   async close() {
