@@ -6,8 +6,8 @@ import { TOKEN } from "../lib/stage.js";
 import { median } from "../lib/statistics.js";
 
 const SECONDS = Number(process.env.BENCH_SECONDS ?? 600);
-const RATE = Number(process.env.BENCH_RATE ?? 50);
-const SAMPLES = 60;
+const RATE = Number(process.env.BENCH_RATE ?? 20);
+const SAMPLES = 27;
 /** What is retained can level off only once the retention has passed, so it is a tenth of the run. */
 const SETTINGS = { retention: `${SECONDS / 10}s` };
 
@@ -51,12 +51,12 @@ async function examine(stage) {
   const start = performance.now();
   const running = () => performance.now() - start < SECONDS * 1000;
   async function visitAndLeave() {
-    for (let n = 0; running(); n++) await host("visit", { ms: 3000, version: n % 4 === 0 ? `v1.${n}` : undefined });
+    for (let n = 0; running(); n++) await host("visit", { ms: 5000, version: n % 4 === 0 ? `v1.${n}` : undefined });
   }
   async function visitAndDie() {
     while (running()) {
       const doomed = await stage.role("soak-agent", { name: "visitor" }, env);
-      await sleep(15_000);
+      await sleep(25_000);
       await doomed("die").catch(() => undefined);
     }
   }

@@ -6,7 +6,7 @@ export async function openLoop(perSecond, seconds, send) {
   const start = performance.now();
   for (let n = 0; n < perSecond * seconds; n++) {
     const dueAt = start + (n * 1000) / perSecond;
-    while (performance.now() < dueAt) await sleep(dueAt - performance.now());
+    while (performance.now() < dueAt) await sleep(Math.max(1, dueAt - performance.now()));
     const sending = send(n, dueAt).finally(() => open.delete(sending));
     open.add(sending);
   }
