@@ -14,6 +14,8 @@ const replyFields = {
   n,
   /** Running plus waiting work at the receiver. */
   load: z.number(),
+  /** How long the call waited for a slot. That is the agent's load, not its slowness. */
+  waited_ms: z.number().optional(),
   usage: usageSchema.optional(),
   /** How many chunks came before this reply. */
   chunks: z.number().optional(),

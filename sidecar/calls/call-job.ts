@@ -20,6 +20,7 @@ export class CallJob extends Job {
   readonly #n: number;
   readonly #caller: string;
   readonly #packedInput: string;
+  readonly #arrivedAt = performance.now();
   #acknowledged = false;
   #usage: Usage | undefined;
   #chunks: (string | undefined)[] | undefined;
@@ -39,7 +40,7 @@ export class CallJob extends Job {
   ) {
     super(context, executor, request.work, offer);
     this.attempt = request.attempt;
-    this.deadline = performance.now() + request.remaining_ms;
+    this.deadline = this.#arrivedAt + request.remaining_ms;
     this.#n = request.n;
     this.streams = request.stream === true;
     this.routing = request.routing;
@@ -145,10 +146,11 @@ export class CallJob extends Job {
   #sendReply(outcome: string | ReachError): void {
     if (this.#reply) return;
     const [n, load, usage, chunks] = [this.#n, this.executor.load - 1, this.#usage, this.#chunks?.length];
+    const waited_ms = this.startedAt - this.#arrivedAt >= 1 ? Math.floor(this.startedAt - this.#arrivedAt) : undefined;
     const frame: Frame =
       typeof outcome === "string"
-        ? { v: 1, type: "task_result", n, load, usage, chunks }
-        : { v: 1, type: "error", n, load: load + 1, usage, chunks, error: outcome.toJSON() };
+        ? { v: 1, type: "task_result", n, load, waited_ms, usage, chunks }
+        : { v: 1, type: "error", n, load: load + 1, waited_ms, usage, chunks, error: outcome.toJSON() };
     this.#reply = encodeFrame(frame, typeof outcome === "string" ? outcome : "");
     this.context.peers.sendEncoded(this.#caller, this.#reply);
   }

@@ -102,8 +102,9 @@ export class Call {
         const sentAt = performance.now();
         this.#note?.sent(route, this.#attempt, sentAt, this.#deadline);
         const reply = await this.#send(route, packed, sentAt);
-        const { outcome, usage } = reply;
-        router.settled(route.card, verdictOn(reply), performance.now() - sentAt, reply.load, route.capability.name);
+        const { outcome, usage, waited = 0 } = reply;
+        const ms = Math.max(0, performance.now() - sentAt - waited);
+        router.settled(route.card, verdictOn(reply), ms, reply.load, route.capability.name);
         if (usage) this.#usage = addUsage(this.#usage, usage);
         if (this.#delivering) await this.#delivering;
         if (typeof outcome !== "string") await this.#recover(route, outcome, sentAt, only !== undefined);

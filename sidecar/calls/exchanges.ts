@@ -13,6 +13,7 @@ import { young } from "../young.js";
 export interface Reply {
   outcome: string | ReachError;
   load?: number;
+  waited?: number;
   usage?: Usage;
 }
 
@@ -117,7 +118,7 @@ export class Exchanges {
     const exchange = this.#open.get(frame.n);
     if (exchange?.address !== from.address || exchange.chunks < (frame.chunks ?? 0)) return;
     this.#open.delete(frame.n);
-    exchange.resolve({ outcome, load: frame.load, usage: frame.usage });
+    exchange.resolve({ outcome, load: frame.load, waited: frame.waited_ms, usage: frame.usage });
     // An answer to a query may be a tombstone, which must stay in case the original is still on its way.
     if (exchange.queryBatch !== 0 && typeof outcome !== "string" && outcome.notStarted) return;
     const unconfirmed = this.#unconfirmed.get(from.address);

@@ -131,18 +131,18 @@ export class Router {
     this.#health.of(card).inFlight++;
   }
 
-  /** Once for each `sent`. `load` is what the reply said was running and waiting there. */
+  /** Once for each `sent`. `ms` leaves out the wait for a slot. `load` is what the reply said was running and waiting there. */
   settled(card: Card, outcome: Outcome, ms: number, load?: number, capability?: string): void {
     const now = this.#now();
     const vitals = this.#health.of(card);
     if (vitals.inFlight > 0) vitals.inFlight--;
     const reported = outcome === "refused" ? Math.max(load ?? 0, card.capacity) : load;
     if (reported !== undefined) vitals.observeLoad(reported, now);
-    this.#observe(card, outcome, ms, Math.max(1, (load ?? 0) / card.capacity), now, capability);
+    this.#observe(card, outcome, ms, now, capability);
   }
 
   observeTask(card: Card, ok: boolean, ms: number, capability?: string): void {
-    this.#observe(card, ok ? "ok" : "failed", ms, 1, this.#now(), capability);
+    this.#observe(card, ok ? "ok" : "failed", ms, this.#now(), capability);
   }
 
   /** Takes figures that did not come from this sidecar's own work. */
@@ -175,21 +175,11 @@ export class Router {
     if (tag.includes("*") || !forbiddenTag(this.#directory, plan, request)) await this.#directory.find(tag, isFound);
   }
 
-  /** `turns`: how many run times `elapsed` is, if the work waited behind all the rest there. */
-  #observe(
-    card: Card,
-    outcome: Outcome,
-    elapsed: number,
-    turns: number,
-    now: number,
-    capability = card.capabilities[0]?.name,
-  ): void {
+  #observe(card: Card, outcome: Outcome, ms: number, now: number, capability = card.capabilities[0]?.name): void {
     const vitals = this.#health.of(card);
     this.#health.observe(card, vitals, outcome, now);
     if (capability === undefined || (outcome !== "ok" && outcome !== "failed")) return;
     const latency = this.#health.latencyOf(vitals, capability);
-    // Waiting is counted as load, not as slowness. But urgent work skips the queue, so a queue leaves only bounds.
-    const ms = turns === 1 ? elapsed : Math.min(elapsed, Math.max(elapsed / turns, latency.estimate(now)));
     // A fast failure earns no credit, but a slow one counts against the agent.
     if (outcome === "ok" || ms > latency.estimate(now)) latency.observe(ms, now);
   }

@@ -1,5 +1,9 @@
 import { beforeAll, expect, test } from "vitest";
+import { Payload } from "../../protocol/payload.js";
 import { NotStartedError, PermanentError } from "../../sdk/index.js";
+import { Sidecar } from "../../sidecar/sidecar.js";
+import { requestOf } from "../routing/simulation.js";
+import { cleanUp } from "../support/cleanup.js";
 import { aborted, failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 
@@ -106,6 +110,22 @@ test("a full agent queues by priority, and refuses low priority first with a ret
   first.open();
   await Promise.all(calls);
   expect(order).toEqual(["low0", "high", "low1", "low2", "low3", "low4", "low5", "low6"]);
+});
+
+test("the time for which a call waited for a slot does not count as its agent's latency", async () => {
+  const hold = gate();
+  await mesh.join({ agentId: "waits:t:1", capacity: 1, capabilities: { blocker: () => hold.opened, waits: () => 1 } });
+  const sidecar = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
+  cleanUp(() => sidecar.close(0));
+  await sidecar.call("waits", Payload.NULL);
+  const calls = ["blocker", "waits"].map((capability) => sidecar.call(capability, Payload.NULL));
+  await until(async () => (await sidecar.ping("waits:t:1")).load === 2);
+  const start = performance.now();
+  setTimeout(hold.open, 300);
+  await Promise.all(calls);
+  const [{ factors }] = sidecar.router.explain(requestOf("waits")).candidates;
+  expect(factors.latency.value).toBeTypeOf("number");
+  expect(factors.latency.value).toBeLessThan(performance.now() - start - 150);
 });
 
 test("a timeout or a cancel reaches the handler, and a call that expires while queued never starts", async () => {

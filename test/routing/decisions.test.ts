@@ -275,13 +275,6 @@ describe("ranks and health", () => {
   });
 });
 
-test("an agent does not look faster because urgent calls skipped its queue", () => {
-  const { shares } = simulate(replicas(2, { capacity: 10 }));
-  shares(100, requestOf(), () => ({ ms: 100 }));
-  const overloaded = ({ agent_id }) => ({ ms: agent_id === "a:b:0" ? 110 : 6000, load: 600 });
-  expect(shares(1000, requestOf(), overloaded)["a:b:1"]).toBeGreaterThan(35);
-});
-
 test("few decisions are recorded, and their weights add up to all of them", () => {
   const mesh = simulate(replicas(3));
   for (let n = 0; n < DECISIONS; n++) mesh.pick();
