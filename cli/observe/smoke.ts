@@ -1,8 +1,11 @@
+import type { Broker } from "../../broker/connection.js";
 import { TASK_STREAM } from "../../broker/layout.js";
-import { consumerOf, type Entry, Queues } from "../../broker/queues.js";
+import { consumerOf, type Entry, type Queue, Queues } from "../../broker/queues.js";
 import { randomId } from "../../broker/random-id.js";
 import { ReachError } from "../../protocol/errors.js";
+import { roleOf } from "../../protocol/names.js";
 import { DEFAULT_PRIORITY } from "../../protocol/options.js";
+import { subjects } from "../../protocol/subjects.js";
 import { newTask } from "../../protocol/task-machine.js";
 import type { Context } from "../../sidecar/context.js";
 import { Keeper } from "../../sidecar/keeper/keeper.js";
@@ -49,9 +52,19 @@ export async function runSmokeTask({ broker, store, clock, self, settings }: Con
     const { stored } = await store.apply(entry.stored, claim);
     await store.apply(stored, { type: "complete", hold: generation }, { body: "null" });
     queues.acknowledge(entry);
+    if (roleOf(self.agent_id) === "operator") await removeEntry(broker, queue);
     return work.message_id;
   } finally {
     await keeper.close();
     await broker.jsm.consumers.delete(TASK_STREAM, consumerOf(queue)).catch(() => undefined);
   }
+}
+
+/**
+ * The sweep visits every queue that holds an entry, and would make its consumer again until the retention has passed.
+ * Only operators may delete a message.
+ */
+async function removeEntry({ jsm: { streams } }: Broker, { pool, level }: Queue): Promise<void> {
+  const kept = await streams.getMessage(TASK_STREAM, { last_by_subj: subjects.queue(pool, level) });
+  if (kept) await streams.deleteMessage(TASK_STREAM, kept.seq, false);
 }

@@ -1,4 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
+import { listQueues } from "../../broker/queues.js";
+import { Sidecar } from "../../sidecar/sidecar.js";
 import { embedSidecar, reply, webAgent } from "../http/support.js";
 import { tempDir } from "../support/cleanup.js";
 import { testMesh } from "../support/mesh.js";
@@ -88,6 +90,9 @@ test("trace and doctor name the hop that failed", async () => {
     "trace",
   ]);
   expect(doctor.code).toBe(1);
+  const observer = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
+  const queues = await listQueues(observer.broker).finally(() => observer.close(0));
+  expect(queues.filter(({ pool }) => pool.startsWith("doctor"))).toEqual([]);
 });
 
 test("doctor passes with a warning when the registry is down, and fails when there is no mesh", async () => {
