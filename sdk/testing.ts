@@ -57,7 +57,15 @@ export async function startTestMesh(options: TestMeshOptions = {}): Promise<Test
 
   return {
     dir,
-    env: { REACH_DIR: dir, NATS_URL: "", NATS_CREDS: "", REACH_SIDECAR_URL: "" },
+    env: {
+      REACH_DIR: dir,
+      NATS_URL: "",
+      NATS_CREDS: "",
+      NATS_CA: "",
+      NATS_CERT: "",
+      NATS_KEY: "",
+      REACH_SIDECAR_URL: "",
+    },
     connect(given = {}) {
       const member = connect({ logLevel: "warn", ...(deliverTwice ? repeating(given) : given), dir });
       members.push(member);

@@ -12,7 +12,11 @@ beforeAll(async () => {
   cleanUp(() => testMesh.close());
 });
 
-const runProgram = (source) => launch(process.execPath, ["--input-type=module", "-e", source], { env: testMesh.env });
+/** As in the shell of someone who also works on a remote mesh. */
+const REMOTE = { NATS_CA: "/no/ca.pem", NATS_CERT: "/no/cert.pem", NATS_KEY: "/no/key.pem" };
+
+const runProgram = (source) =>
+  launch(process.execPath, ["--input-type=module", "-e", source], { env: { ...REMOTE, ...testMesh.env } });
 
 test("the README's first example runs as it stands, prints what it says and ends by itself", async () => {
   const [, source] = readFileSync("README.md", "utf8").match(/```ts\n(.*?)```/s);
