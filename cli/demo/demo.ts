@@ -56,7 +56,7 @@ export async function runDemo(once: boolean): Promise<void> {
 
     console.log(invitation(local.url, commandFor(dir), consoleLink(dir, local.url)));
     while (!closing) {
-      await mesh.call("greet", { name: "world" }).catch((error) => closing ?? say(String(error)));
+      await mesh.call("welcome", { name: "world" }).catch((error) => closing ?? say(String(error)));
       await sleep(2000);
     }
   } catch (error) {
@@ -88,8 +88,8 @@ The mesh stays up at ${url}, with a little traffic, until Ctrl-C. In another ter
    reach() { ${command} "$@"; }
    reach agents
    reach call translate '{"text":"Hello","language":"zh"}'
-   reach submit greet '{"name":"Ada"}' --priority high --wait
-   curl -H "Authorization: Bearer $(reach token)" ${url}/v1/call/greet -d '{"name":"Lin"}'
+   reach submit welcome '{"name":"Ada"}' --priority high --wait
+   curl -H "Authorization: Bearer $(reach token)" ${url}/v1/call/welcome -d '{"name":"Lin"}'
 
 Or watch it in the console (this link signs in for an hour):
 

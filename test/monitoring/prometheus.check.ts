@@ -51,7 +51,7 @@ test("Prometheus scrapes the demo with the shipped config, and every shipped que
       return answer.data;
     };
     const query = async (text) => (await ask(`query?query=${encodeURIComponent(text)}`)).result;
-    await until(async () => (await query('rate(reach_requests_total{capability="greet"}[1m]) > 0')).length > 0);
+    await until(async () => (await query('rate(reach_requests_total{capability="welcome"}[1m]) > 0')).length > 0);
 
     const names = await ask("label/__name__/values");
     for (const text of queries) {

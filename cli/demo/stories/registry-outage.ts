@@ -9,7 +9,7 @@ export const registryOutage: Story = {
   agents: {
     writer: {
       capabilities: {
-        greet: (input, ctx) => ctx.call("translate", { text: `Hello, ${input?.name ?? "world"}`, language: "zh" }),
+        welcome: (input, ctx) => ctx.call("translate", { text: `Hello, ${input?.name ?? "world"}`, language: "zh" }),
       },
     },
   },
@@ -22,8 +22,8 @@ export const registryOutage: Story = {
     say(`Under steady calls and tasks, the registry (pid ${registry}) gets SIGKILL`);
 
     const writer = await cast.agent("writer");
-    const greeting = await mesh.call("greet", { name: "newcomer" });
-    say(`${writer} starts meanwhile with a new capability: greet → "${greeting.text}"`);
+    const greeting = await mesh.call("welcome", { name: "newcomer" });
+    say(`${writer} starts meanwhile with a new capability: welcome → "${greeting.text}"`);
 
     await traffic.until(before + AT_LEAST);
     const failures = await traffic.stop();
