@@ -2,12 +2,32 @@ import { stripVTControlCharacters } from "node:util";
 import stringWidth from "string-width";
 import { type Cell, formatCsv } from "../protocol/csv.js";
 import { stringifyJson } from "../protocol/json.js";
+import type { Usage } from "../protocol/usage.js";
 
 export type { Cell };
 
 /** Text on one line, without the characters that steer a terminal or reorder what it shows. */
 export const plain = (text: string): string =>
   stripVTControlCharacters(text).replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]+/gu, " ");
+
+/** For JSON or quoted YAML: escapes those of the same characters that their writers leave as they are. */
+export const escapeControls = (text: string): string =>
+  text.replace(
+    /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+
+/** A measured time, as people read it. */
+export function formatElapsed(ms: number): string {
+  if (ms < 1000) return `${Number(ms.toFixed(ms < 10 ? 2 : 0))}ms`;
+  if (ms < 120_000) return `${Number((ms / 1000).toFixed(1))}s`;
+  return ms < 7_200_000 ? `${Number((ms / 60_000).toFixed(1))}m` : `${Number((ms / 3_600_000).toFixed(1))}h`;
+}
+
+export const formatUsage = (usage: Usage = {}): string =>
+  Object.entries(usage)
+    .map(([unit, amount]) => `${amount} ${unit}`)
+    .join(", ");
 
 export function formatTable(header: string[], rows: Cell[][]): string {
   const lines = [header, ...rows].map((row) =>
@@ -25,7 +45,7 @@ export const printTable = (header: string[], rows: Cell[][]): void => console.lo
 
 export const printCsv = (header: string[], rows: Cell[][]): void => void process.stdout.write(formatCsv(header, rows));
 
-export const printJson = (value: unknown): void => console.log(stringifyJson(value, 2));
+export const printJson = (value: unknown): void => console.log(escapeControls(stringifyJson(value, 2)));
 
 /** One line on stderr. REACH_DEBUG adds the stack. */
 export function printError(error: unknown): void {

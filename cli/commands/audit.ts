@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Decision } from "../../sidecar/routing/audit.js";
-import { type Cell, printCsv } from "../output.js";
+import { type Cell, escapeControls, printCsv } from "../output.js";
 
 interface AuditFlags {
   format: "jsonl" | "csv";
@@ -43,7 +43,7 @@ export function register(program: Command): void {
       const query = parseInput(auditQuerySchema, filter, "The options");
       const print = <T>(records: T[], header: readonly string[], toRow: (record: T) => Cell[]) => {
         if (format === "csv") printCsv([...header], records.map(toRow));
-        else for (const record of records) console.log(JSON.stringify(record));
+        else for (const record of records) console.log(escapeControls(JSON.stringify(record)));
         if (records.length === 0) console.error("Nothing that fits has been recorded.");
       };
       await withSidecar(async ({ broker }) => {

@@ -11,7 +11,11 @@ export const describeCounts = (counts: Record<string, number>): string =>
     .join(", ") || "nothing";
 
 export function register(program: Command): void {
-  operatorCommand(program, "backup", "export cards, dictionary, policy, operator controls and saved workflows")
+  operatorCommand(
+    program,
+    "backup",
+    "export cards, dictionary, policy, operator controls, saved workflows and schedules",
+  )
     .argument("[path]", "a file or a folder to write to, or - for the standard output", ".")
     .option("--list", "list the registry's daily backups")
     .action(async (path: string, flags: JsonFlag & { list?: boolean }) => {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { printCsv, printJson, printTable } from "../output.js";
+import { formatElapsed, printCsv, printJson, printTable } from "../output.js";
 import { JSON_FLAG } from "../work/flags.js";
 
 export function register(program: Command): void {
@@ -21,7 +21,6 @@ export function register(program: Command): void {
       const { parseInput } = await import("../../protocol/errors.js");
       const { costQuerySchema } = await import("../../protocol/queries.js");
       const { gridOf } = await import("../../sidecar/observe/cost-sheet.js");
-      const { readable } = await import("../observe/print-journey.js");
       const query = parseInput(costQuerySchema, flags, "The options");
       await withSidecar(async (sidecar) => {
         const costs = await (await sidecar.insights()).costs(query, csv);
@@ -37,7 +36,7 @@ export function register(program: Command): void {
         };
         const { header, cells } = gridOf(
           { ...costs, rows: costs.by.length > 0 ? [...costs.rows, total] : costs.rows },
-          readable,
+          formatElapsed,
         );
         printTable(
           header.map((name) => name.replace("run_ms", "run time").toUpperCase()),

@@ -1,4 +1,5 @@
 import { Argument, type Command } from "commander";
+import { JSON_FLAG } from "../work/flags.js";
 
 const load = () => import("../mesh/creds.js");
 
@@ -11,12 +12,12 @@ export function register(program: Command): void {
     .argument("[name]", "an agent's id (type:domain covers every instance), or a client's or an operator's name")
     .option("--out <file>", "where to write it (creds/ in the mesh folder)")
     .option("--expires <duration>", "how long it works (for ever)")
-    .option("--json", "print JSON")
+    .option(...JSON_FLAG)
     .action(async (role, name, flags) => (await load()).issueCreds(role, name, flags));
   creds
     .command("list")
     .description("list the credentials that were issued")
-    .option("--json", "print JSON")
+    .option(...JSON_FLAG)
     .action(async (flags) => (await load()).listCreds(flags));
   creds
     .command("revoke")

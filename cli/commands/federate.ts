@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { parseList } from "../mesh/flags.js";
 import { stopOnSignal } from "../signals.js";
+import { JSON_FLAG } from "../work/flags.js";
 
 const load = () => import("../mesh/federate.js");
 const PEER = "this mesh's name for the other one";
@@ -35,7 +36,7 @@ export function register(program: Command): void {
   federate
     .command("list")
     .description("show each peer, its link, and what goes each way")
-    .option("--json", "print JSON")
+    .option(...JSON_FLAG)
     .action(async (flags) => (await load()).listPeers(flags));
   federate
     .command("remove")

@@ -1,6 +1,4 @@
 import { type Command, Option } from "commander";
-import { type JsonFlag, operatorCommand, report } from "../operator.js";
-import { plain } from "../output.js";
 import { stopOnSignal } from "../signals.js";
 
 export function register(program: Command): void {
@@ -38,19 +36,5 @@ export function register(program: Command): void {
       const starting = startPlanner({ ...options, agentId: id, apiKey: process.env.OPENAI_API_KEY });
       stopOnSignal(async () => (await starting).close());
       console.log(`The planner ${(await starting).id} is ready.`);
-    });
-
-  operatorCommand(program, "plan", "ask the planner for a workflow and print it, running nothing")
-    .argument("<goal>", "what to achieve, in words")
-    .argument("[input]", "JSON that the steps may use")
-    .action(async (goal: string, input: string | undefined, flags: JsonFlag) => {
-      const { Payload } = await import("../../protocol/payload.js");
-      const { stringify } = await import("yaml");
-      const request = Payload.fromValue({ goal, input: Payload.fromJson(input ?? "{}", "The input").value });
-      await report(
-        flags,
-        async (sidecar) => (await sidecar.call("planner.plan", request)).result.value as { workflow: unknown },
-        ({ workflow }) => console.log(stringify(workflow).trimEnd().split("\n").map(plain).join("\n")),
-      );
     });
 }

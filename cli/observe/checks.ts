@@ -7,7 +7,7 @@ import type { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
 import { readEach } from "../../sidecar/observe/maps.js";
 import type { Sidecar } from "../../sidecar/sidecar.js";
-import { readable } from "./print-journey.js";
+import { formatElapsed } from "../output.js";
 import { runSmokeTask } from "./smoke.js";
 
 export interface Finding {
@@ -41,7 +41,7 @@ export async function checkCredentials(): Promise<Finding> {
 export async function checkBroker({ broker: { nc } }: Sidecar): Promise<Finding> {
   const { version = "0", auth_required } = nc.info ?? {};
   if (!isRecentEnough(version)) throw tooOld(nc.getServer(), version);
-  const summary = `nats-server ${version} at ${nc.getServer()}, round trip ${readable(await nc.rtt())}`;
+  const summary = `nats-server ${version} at ${nc.getServer()}, round trip ${formatElapsed(await nc.rtt())}`;
   return auth_required
     ? ok(summary)
     : warn(`${summary}. It lets anyone in: use the config that \`agent-reach init\` writes.`);
@@ -99,7 +99,7 @@ export async function checkAgents(sidecar: Sidecar): Promise<Finding> {
 
 export async function checkTrace(sidecar: Sidecar, id: string): Promise<Finding> {
   const { state, diagnosis, totals, duration_ms, trace_id } = await (await sidecar.insights()).journey(id);
-  if (!diagnosis) return ok(`completed in ${readable(duration_ms)}, hops: ${totals.hops}, trace ${trace_id}`);
+  if (!diagnosis) return ok(`completed in ${formatElapsed(duration_ms)}, hops: ${totals.hops}, trace ${trace_id}`);
   const finding = state === "completed" || !isFinished(state) ? warn : fail;
   return finding(`${diagnosis.text} See \`agent-reach trace ${diagnosis.hop}\`.`);
 }

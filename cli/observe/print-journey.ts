@@ -1,19 +1,9 @@
 import { formatDuration } from "../../protocol/duration.js";
 import type { Hop, HopAttempt, HopSummary, Journey } from "../../protocol/reports.js";
-import type { Usage } from "../../protocol/usage.js";
-import { plain, printTable } from "../output.js";
+import { formatElapsed, formatUsage, plain, printTable } from "../output.js";
 
 /** Above this, hops that simply completed get one line each. */
 const DETAILED_HOPS = 30;
-
-/** A measured time, as people read it. */
-export function readable(ms: number): string {
-  if (ms < 1000) return `${Number(ms.toFixed(ms < 10 ? 2 : 0))}ms`;
-  if (ms < 120_000) return `${Number((ms / 1000).toFixed(1))}s`;
-  return ms < 7_200_000 ? `${Number((ms / 60_000).toFixed(1))}m` : `${Number((ms / 3_600_000).toFixed(1))}h`;
-}
-
-const amounts = (usage: Usage = {}): string[] => Object.entries(usage).map(([unit, amount]) => `${amount} ${unit}`);
 
 const joined = (parts: (string | false | undefined)[], by = ", "): string => parts.filter(Boolean).join(by);
 
@@ -30,12 +20,17 @@ function describeAttempt({
 }: HopAttempt): string {
   const result = joined([reached ? "reached" : outcome !== "refused" && "not confirmed", outcome]);
   const limit = timeout && `timeout ${formatDuration(timeout.ms)} (${timeout.layer})`;
-  const facts = joined([`queued ${readable(queue_ms)}`, `ran ${readable(run_ms)}`, limit, ...amounts(usage)]);
+  const facts = joined([
+    `queued ${formatElapsed(queue_ms)}`,
+    `ran ${formatElapsed(run_ms)}`,
+    limit,
+    formatUsage(usage),
+  ]);
   return joined([`attempt ${attempt} on ${agent}: ${result}`, facts, reason && `chosen as: ${reason}`], "; ");
 }
 
 function detailsOf({ events, attempts, error }: Hop): string[] {
-  const lines = [events.map(({ state, at_ms }) => `${state} +${readable(at_ms)}`).join(" → ")];
+  const lines = [events.map(({ state, at_ms }) => `${state} +${formatElapsed(at_ms)}`).join(" → ")];
   for (const attempt of attempts) {
     lines.push(describeAttempt(attempt));
     if (attempt.error) lines.push(`  ${attempt.error.code}: ${attempt.error.detail}`);
@@ -47,7 +42,12 @@ function detailsOf({ events, attempts, error }: Hop): string[] {
 function* linesOf(hop: Hop, journey: Journey, first: string, rest: string): Generator<string> {
   const name = hop.step ? `${hop.step} (${hop.capability})` : hop.capability;
   const detailed = journey.totals.hops <= DETAILED_HOPS || hop.state !== "completed" || hop.attempts.length > 1;
-  const facts = [hop.state, readable(hop.end_ms - hop.start_ms), !detailed && hop.agent, ...amounts(hop.total_usage)];
+  const facts = [
+    hop.state,
+    formatElapsed(hop.end_ms - hop.start_ms),
+    !detailed && hop.agent,
+    formatUsage(hop.total_usage),
+  ];
   const mark = hop.id === journey.diagnosis?.hop && "← look here";
   yield first + joined([`${hop.kind} ${name}`, joined(facts), hop.id, mark], "  ");
   if (detailed) for (const line of detailsOf(hop)) yield `${rest}${hop.children.length > 0 ? "│" : " "}   ${line}`;
@@ -60,7 +60,7 @@ function* linesOf(hop: Hop, journey: Journey, first: string, rest: string): Gene
 export function printJourney(journey: Journey): void {
   const { trace_id, state, started_at, duration_ms, totals, omitted, diagnosis } = journey;
   const lines = [
-    `trace ${trace_id}  ${joined([state, `started ${started_at}`, readable(duration_ms), ...amounts(totals.usage)])}`,
+    `trace ${trace_id}  ${joined([state, `started ${started_at}`, formatElapsed(duration_ms), formatUsage(totals.usage)])}`,
     "",
     ...journey.hops.flatMap((hop) => [...linesOf(hop, journey, "", "")]),
   ];
@@ -77,7 +77,7 @@ export function printHistory({ hops }: { hops: HopSummary[] }): void {
   printTable(
     ["STARTED", "TRACE", "KIND", "CAPABILITY", "STATE", "AGENT", "TIME", "ERROR"],
     hops.map(({ started_at, trace_id, kind, capability, state, agent, duration_ms, error }) => {
-      const time = duration_ms === undefined ? undefined : readable(duration_ms);
+      const time = duration_ms === undefined ? undefined : formatElapsed(duration_ms);
       return [started_at, trace_id, kind, capability, state, agent, time, error?.code];
     }),
   );

@@ -1,9 +1,9 @@
-import { stringify } from "yaml";
 import { ReachError } from "../../protocol/errors.js";
 import { listWorkflows, readWorkflow, saveWorkflow } from "../../sidecar/workflows/saved.js";
 import { type JsonFlag, report, say } from "../operator.js";
 import { printTable } from "../output.js";
 import { readWorkflowFile } from "./files.js";
+import { formatYaml } from "./yaml.js";
 
 export async function save(path: string, flags: JsonFlag & { name?: string }): Promise<void> {
   const workflow = await readWorkflowFile(path);
@@ -32,7 +32,7 @@ export const show = (reference: string, flags: JsonFlag) =>
     flags,
     (sidecar) => readWorkflow(sidecar, reference),
     ({ name, version, saved_at, definition }) => {
-      process.stdout.write(`# ${name}@${version}, saved ${saved_at}\n${stringify(definition, { lineWidth: 0 })}`);
+      process.stdout.write(`# ${name}@${version}, saved ${saved_at}\n${formatYaml(definition)}`);
     },
   );
 
