@@ -1,38 +1,7 @@
-import type { ErrorInfo } from "../../protocol/errors.js";
-import { hasEnded, type Task } from "./types.js";
+import type { listSaved } from "../../protocol/workflow/saved.js";
+import { hasEnded, type Run, type Task } from "./types.js";
 
-export interface Step {
-  name: string;
-  state: string;
-  capability?: string;
-  workflow?: string;
-  needs: string[];
-  task_id?: string;
-  agent?: string;
-  started_at?: string;
-  ended_at?: string;
-  result?: unknown;
-  error?: ErrorInfo;
-  question?: unknown;
-  used_fallback?: boolean;
-  items?: { total: number; completed: number; running: number; failed: number };
-}
-
-export interface Run extends Task {
-  workflow: string;
-  version?: number;
-  phase: "running" | "stopping" | "compensating" | "ended";
-  steps: Step[];
-  edges: { from: string; to: string }[];
-}
-
-export interface SavedWorkflow {
-  name: string;
-  version: number;
-  description?: string;
-  steps: number;
-  saved_at: string;
-}
+export type SavedWorkflow = ReturnType<typeof listSaved>[number];
 
 const PREFIX = "workflow:";
 

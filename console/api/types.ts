@@ -1,65 +1,24 @@
-// The answers of the HTTP API that protocol/ has no type for.
-import type { Card } from "../../protocol/card.js";
-import type { ErrorInfo } from "../../protocol/errors.js";
-import type { TaskState } from "../../protocol/task.js";
-import type { Usage } from "../../protocol/usage.js";
+// The answers of the HTTP API. Only types come from the sidecar, so none of its code enters the page.
+import type { Payload } from "../../protocol/payload.js";
+import type { QuestionView, TaskView } from "../../sidecar/requests.js";
+import type { RunView, StepView } from "../../sidecar/workflows/view.js";
 
-export interface Agent extends Omit<Card, "status"> {
-  status: Card["status"] | "offline";
-  /** By an operator. */
-  drained?: true;
-  last_seen?: string;
-}
+export type { Receipt } from "../../sidecar/requests.js";
+export type { CandidateReport as Candidate, Explanation } from "../../sidecar/routing/explain.js";
+export type { AgentListing as Agent } from "../../sidecar/routing/mesh-view.js";
+export type { ScheduleView } from "../../sidecar/schedules/manage.js";
 
-export interface Question {
-  id: string;
-  question: unknown;
-  answer?: unknown;
-}
+/** A view once it has been sent as JSON, in which a payload is any value. */
+type Received<View> = View extends Payload
+  ? unknown
+  : View extends object
+    ? { [Key in keyof View]: Received<View[Key]> }
+    : View;
 
-export interface Task {
-  id: string;
-  state: TaskState;
-  capability: string;
-  priority: number;
-  tenant: string;
-  trace_id: string;
-  parent_id?: string;
-  source_agent: string;
-  idempotency_key: string;
-  attempt: number;
-  agent?: string;
-  created_at: string;
-  updated_at: string;
-  input?: unknown;
-  result?: unknown;
-  error?: ErrorInfo;
-  usage?: Usage;
-  questions?: Question[];
-}
-
-export interface Receipt {
-  id: string;
-  trace_id: string;
-}
-
-export type Factor = "match" | "load" | "success" | "latency";
-
-export interface Candidate {
-  agent_id: string;
-  version: string;
-  version_share?: number;
-  ruled_out?: string;
-  score?: number;
-  factors?: Record<Factor, { value: number; score: number; weight: number }>;
-}
-
-export interface Explanation {
-  profile: string;
-  chosen: string | null;
-  reason: string;
-  candidates: Candidate[];
-}
+export type Question = Received<QuestionView>;
+export type Task = Received<TaskView>;
+export type Step = Received<StepView>;
+export type Run = Received<RunView>;
 
 export const serviceOf = (id: string): string => id.split(":", 2).join(":");
 

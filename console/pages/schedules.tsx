@@ -1,5 +1,6 @@
 import { fetchJson, path, post } from "../api/client.js";
 import { useLive } from "../api/queries.js";
+import type { ScheduleView } from "../api/types.js";
 import { go, linkTo, linkWith, useRoute } from "../state/route.js";
 import { count, moment, NONE } from "../text/format.js";
 import { t } from "../text/translate.js";
@@ -11,14 +12,8 @@ import { Payload } from "../ui/payload.js";
 import { Empty, Loaded, NoMatch } from "../ui/states.js";
 import { type Column, PagedTable } from "../ui/table.js";
 
-interface Schedule {
-  name: string;
-  state: "active" | "paused" | "ended";
+interface Schedule extends ScheduleView {
   definition: { cron?: string; timezone?: string; every?: string; capability?: string; workflow?: string };
-  next_at?: string;
-  fired: number;
-  skipped: number;
-  last?: { at: string; task: string; state?: string };
 }
 
 function Rule({ definition: { cron, timezone = "UTC", every = "" } }: Schedule) {

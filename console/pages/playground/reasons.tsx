@@ -1,4 +1,4 @@
-import type { Candidate, Explanation, Factor } from "../../api/types.js";
+import type { Candidate, Explanation } from "../../api/types.js";
 import { count, duration, NONE, percent } from "../../text/format.js";
 import { t } from "../../text/translate.js";
 import { Card, Meter } from "../../ui/layout.js";
@@ -7,11 +7,17 @@ import { type Column, Table } from "../../ui/table.js";
 
 const SHOWN = 20;
 
+type Factor = keyof NonNullable<Candidate["factors"]>;
+
 function factorColumn(name: string, factor: Factor, format: (value: number) => string): Column<Candidate> {
   const cell = ({ factors }: Candidate) => {
     if (!factors) return NONE;
     const { value, score, weight } = factors[factor];
-    return <span title={t("Scores {score}, with weight {weight}", { score, weight })}>{format(value)}</span>;
+    return (
+      <span title={t("Scores {score}, with weight {weight}", { score, weight })}>
+        {value === null ? NONE : format(value)}
+      </span>
+    );
   };
   return { name, numeric: true, cell };
 }
@@ -59,7 +65,7 @@ export function Reasons({ explanation: { candidates, chosen, reason, profile }, 
             factorColumn(t("Match"), "match", percent),
             factorColumn(t("Load"), "load", count),
             factorColumn(t("Success"), "success", percent),
-            factorColumn(t("Latency"), "latency", (ms) => duration(ms || null)),
+            factorColumn(t("Latency"), "latency", duration),
             { name: t("Score"), cell: (candidate) => <Verdict candidate={candidate} /> },
           ]}
         />

@@ -1,7 +1,7 @@
 import { path, post } from "../../api/client.js";
 import { useLive } from "../../api/queries.js";
-import { elapsed, isOver, type Run, type Step } from "../../api/runs.js";
-import { hasEnded } from "../../api/types.js";
+import { elapsed, isOver } from "../../api/runs.js";
+import { hasEnded, type Run, type Step } from "../../api/types.js";
 import { linkTo, linkWith, useRoute } from "../../state/route.js";
 import { count, duration, moment, NONE, usage } from "../../text/format.js";
 import { t } from "../../text/translate.js";

@@ -1,5 +1,6 @@
 import { path, post } from "../../api/client.js";
-import { elapsed, isOver, type Run, type Step } from "../../api/runs.js";
+import { elapsed, isOver } from "../../api/runs.js";
+import type { Run, Step } from "../../api/types.js";
 import { linkTo } from "../../state/route.js";
 import { duration, moment } from "../../text/format.js";
 import { t } from "../../text/translate.js";

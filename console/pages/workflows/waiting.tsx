@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { path, post } from "../../api/client.js";
 import { useLive } from "../../api/queries.js";
-import type { Run, Step } from "../../api/runs.js";
+import type { Run, Step } from "../../api/types.js";
 import { t } from "../../text/translate.js";
 import { Action } from "../../ui/action.js";
 import { Prompt } from "../tasks/prompt.js";
