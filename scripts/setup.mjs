@@ -17,8 +17,14 @@ function fail(problem) {
 
 function npm(...args) {
   // npm is a script on Windows, which only a shell can start.
-  const { status } = spawnSync("npm", args, { stdio: ["ignore", 2, 2], shell: process.platform === "win32" });
-  if (status !== 0) fail(`\`npm ${args.join(" ")}\` failed. Its reason is above.`);
+  const { status, stdout } = spawnSync("npm", args, {
+    stdio: ["ignore", "pipe", 2],
+    shell: process.platform === "win32",
+  });
+  if (status === 0) return;
+  // Shown only now, because a build that works lists every file that it wrote.
+  process.stderr.write(stdout ?? "");
+  fail(`\`npm ${args.join(" ")}\` failed. Its reason is above.`);
 }
 
 /** Runs `step` unless it last succeeded with the same `inputs`. */
@@ -46,7 +52,7 @@ if (!lstatSync("node_modules", { throwIfNoEntry: false })?.isSymbolicLink()) {
   });
 }
 
-const sources = [...BUILD_FILES, ...SOURCES.filter((dir) => existsSync(dir)).flatMap(filesIn)];
+const sources = [...BUILD_FILES, ...SOURCES.flatMap(filesIn)];
 ensure("dist/.built", sources.map((file) => `${file} ${statSync(file).mtimeMs}`).join("\n"), () => {
   console.error("Building …");
   rmSync("dist", { recursive: true, force: true });
