@@ -60,7 +60,7 @@ spec:
             preStop:
               exec: { command: [sh, -c, "kill -TERM 1"] }
           resources:
-            requests: { cpu: 100m, memory: 96Mi }
+            requests: { cpu: 100m, memory: 128Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
