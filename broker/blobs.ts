@@ -1,15 +1,22 @@
-import type { ObjectStore } from "@nats-io/obj";
+import type { ObjectInfo, ObjectStore } from "@nats-io/obj";
+import { LRUCache } from "lru-cache";
 import { ReachError } from "../protocol/errors.js";
 import { isBlob, Payload } from "../protocol/payload.js";
 import type { Broker } from "./connection.js";
-import { BLOB_BUCKET } from "./layout.js";
+import { BLOB_BUCKET, BLOB_STREAM } from "./layout.js";
 import { randomId } from "./random-id.js";
-import { patiently } from "./stream-reader.js";
+import { patiently, readPages } from "./stream-reader.js";
+
+const TASK_OWNER = "task.";
+
+const chunksOf = ({ nuid }: ObjectInfo): string => `$O.${BLOB_BUCKET}.C.${nuid}`;
 
 /** Packs a payload into one line of a frame or record: the payload itself or, if it is large, `@<object name>`. */
 export class Blobs {
   readonly #broker: Broker;
   readonly #maxMessage: number;
+  /** Each state of a task shows its question, answer and result again, and an object never changes. */
+  #recent: LRUCache<string, string> | undefined;
   #store: ObjectStore | undefined;
 
   constructor(broker: Broker) {
@@ -24,7 +31,7 @@ export class Blobs {
 
   /** The object lives as long as the task `taskId`. Without one it belongs to a call, and its caller discards it. */
   pack(payload: Payload, taskId?: string, limit = this.inlineLimit): string | Promise<string> {
-    return payload.line.length <= limit ? payload.line : this.#put(payload, taskId ? `task.${taskId}` : "call");
+    return payload.line.length <= limit ? payload.line : this.#put(payload, taskId ? TASK_OWNER + taskId : "call");
   }
 
   unpack(packed: string): Payload | Promise<Payload> {
@@ -33,14 +40,24 @@ export class Blobs {
 
   /** The registry's cleaning catches what this misses. */
   discard(packed: string): void {
-    if (!isBlob(packed)) return;
-    this.store()
-      .then((store) => store.delete(packed.slice(1)))
-      .catch(() => undefined);
+    if (isBlob(packed)) this.remove(packed.slice(1)).catch(() => undefined);
+  }
+
+  /** False if it was not there. The store's own `delete` leaves a marker for each object, for ever. */
+  async remove(name: string): Promise<boolean> {
+    const { Base64UrlPaddedCodec } = await import("@nats-io/obj");
+    const info = await (await this.store()).info(name);
+    if (!info) return false;
+    const { streams } = this.#broker.jsm;
+    await streams.purge(BLOB_STREAM, { filter: chunksOf(info) });
+    await streams.purge(BLOB_STREAM, { filter: `$O.${BLOB_BUCKET}.M.${Base64UrlPaddedCodec.encode(name)}` });
+    return true;
   }
 
   async store(): Promise<ObjectStore> {
-    const { Objm } = await import("@nats-io/obj");
+    const { Objm, setSha256Backend } = await import("@nats-io/obj");
+    // The default is written in JavaScript.
+    setSha256Backend("native");
     this.#store ??= await new Objm(this.#broker.js).open(BLOB_BUCKET, false);
     return this.#store;
   }
@@ -49,12 +66,38 @@ export class Blobs {
     const name = `${owner}.${randomId(16)}`;
     const meta = { name, options: { max_chunk_size: this.#maxMessage - 4096 } };
     await patiently(this.#broker, async () => (await this.store()).putBlob(meta, Buffer.from(payload.line)));
+    this.#keep(name, payload.line);
     return `@${name}`;
   }
 
   async #get(name: string): Promise<Payload> {
-    const bytes = await patiently(this.#broker, async () => (await this.store()).getBlob(name));
-    if (!bytes) throw new ReachError("NOT_FOUND", "A large payload is no longer in the object store. Send it again.");
-    return Payload.fromLine(new TextDecoder().decode(bytes));
+    const line = this.#recent?.get(name) ?? (await patiently(this.#broker, () => this.#read(name))).toString();
+    this.#keep(name, line);
+    return Payload.fromLine(line);
+  }
+
+  /** The store's own `get` makes a consumer for each read and leaves it behind, and a stream allows only so many. */
+  async #read(name: string): Promise<Buffer> {
+    const info = await (await this.store()).info(name);
+    if (!info) {
+      throw new ReachError("NOT_FOUND", "A large payload is no longer in the object store. Send it again.");
+    }
+    const chunks: Uint8Array[] = [];
+    for await (const page of readPages(this.#broker, BLOB_STREAM, chunksOf(info), 0)) {
+      for (const { data } of page) chunks.push(data);
+    }
+    if (chunks.length !== info.chunks) throw new Error("a replica does not have all of a large payload yet");
+    return Buffer.concat(chunks);
+  }
+
+  #keep(name: string, line: string): void {
+    if (!name.startsWith(TASK_OWNER)) return;
+    this.#recent ??= new LRUCache({
+      maxSize: 16 * 1024 * 1024,
+      sizeCalculation: ({ length }) => length,
+      ttl: 5000,
+      ttlAutopurge: true,
+    });
+    this.#recent.set(name, line);
   }
 }

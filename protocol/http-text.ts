@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { parse, stringify } from "lossless-json";
 import { ReachError } from "./errors.js";
 import { Payload } from "./payload.js";
+import { membersOf } from "./workflow/members.js";
 
 /** Any text as a header's value. Printable ASCII stays as it is, apart from `%` and outer spaces. */
 export const toHeaderValue = (text: string): string =>
@@ -26,7 +26,6 @@ export function payloadFromBody(bytes: Buffer, what = "The payload"): Payload {
 
 /** One member of a JSON object, with its numbers spelled as they arrived. A missing one is null. */
 export function memberOf(object: Payload, key: string): Payload {
-  const members = parse(object.json, null, { onDuplicateKey: ({ newValue }) => newValue });
-  const member = typeof members === "object" && members !== null ? Reflect.get(members, key) : undefined;
-  return Payload.fromLine(stringify(member) ?? "null");
+  const members = membersOf(object);
+  return (members instanceof Map && members.get(key)) || Payload.NULL;
 }

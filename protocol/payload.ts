@@ -1,5 +1,6 @@
 import { messageOf, ReachError } from "./errors.js";
-import { parseJson, stringifyJson } from "./json.js";
+import { mayOverflow, parseJson, stringifyJson } from "./json.js";
+import { nestsDeeperThan } from "./json-text.js";
 
 export const MAX_PAYLOAD_BYTES = 64 * 1024 * 1024;
 export const MAX_NESTING = 128;
@@ -42,8 +43,10 @@ export class Payload {
     if (trimmed === "") return Payload.NULL;
     checkLimits(trimmed, what);
     try {
+      // Most hops never read the value, so the exact one is left until one does.
+      const rounded: unknown = JSON.parse(trimmed);
       // In valid JSON a line break can only be spacing.
-      return new Payload(trimmed.replaceAll("\n", " "), parseJson(trimmed));
+      return new Payload(trimmed.replaceAll("\n", " "), mayOverflow(trimmed) ? UNPARSED : rounded);
     } catch (error) {
       throw new ReachError(
         "INVALID_INPUT",
@@ -59,8 +62,18 @@ export class Payload {
     } catch (error) {
       throw new ReachError("INVALID_INPUT", `${what} cannot be written as JSON: ${messageOf(error)}`);
     }
+    return Payload.fromWritten(text, what);
+  }
+
+  /** For JSON that this process has just written on one line. */
+  static fromWritten(text: string, what = "The payload"): Payload {
     checkLimits(text, what);
     return new Payload(text);
+  }
+
+  /** For a value that `parseJson` gave and that nothing else holds, which then need not be parsed again. */
+  static fromParsed(value: unknown): Payload {
+    return new Payload(Payload.fromValue(value).line, value ?? null);
   }
 
   static fromBytes(bytes: Uint8Array, contentType: string): Payload {
@@ -85,6 +98,11 @@ export class Payload {
     return JSON.stringify(isText ? bytes.toString() : { content_type: contentType, base64: bytes.toString("base64") });
   }
 
+  /** The value, if it is a string. Anything else is not parsed. */
+  get text(): string | undefined {
+    return this.json[0] === '"' ? String(this.value) : undefined;
+  }
+
   get value(): unknown {
     if (this.#value === UNPARSED) this.#value = parseJson(this.json);
     return this.#value;
@@ -105,7 +123,8 @@ function checkLimits(json: string, what: string): void {
   if (json.length * 3 > MAX_PAYLOAD_BYTES && Buffer.byteLength(json) > MAX_PAYLOAD_BYTES) {
     throw payloadTooLarge(Buffer.byteLength(json));
   }
-  if (countUpTo(json, "{", MAX_NESTING) + countUpTo(json, "[", MAX_NESTING) >= MAX_NESTING && nestsTooDeep(json)) {
+  const opened = countUpTo(json, "{", MAX_NESTING) + countUpTo(json, "[", MAX_NESTING);
+  if (opened >= MAX_NESTING && nestsDeeperThan(json, MAX_NESTING)) {
     throw new ReachError("INVALID_INPUT", `${what} nests more than ${MAX_NESTING} levels deep. Flatten it.`);
   }
 }
@@ -114,19 +133,4 @@ function countUpTo(text: string, character: string, limit: number): number {
   let count = 0;
   for (let at = text.indexOf(character); at >= 0 && count < limit; at = text.indexOf(character, at + 1)) count++;
   return count;
-}
-
-function nestsTooDeep(json: string): boolean {
-  let depth = 0;
-  let inString = false;
-  for (let at = 0; at < json.length; at++) {
-    const character = json[at];
-    if (inString) {
-      if (character === "\\") at++;
-      else if (character === '"') inString = false;
-    } else if (character === '"') inString = true;
-    else if (character === "}" || character === "]") depth--;
-    else if ((character === "{" || character === "[") && ++depth > MAX_NESTING) return true;
-  }
-  return false;
 }

@@ -126,9 +126,9 @@ async function removeOrphanedBlobs(
   clock: BrokerClock,
   cutoff: number,
 ): Promise<number> {
-  const objects = await new Blobs(broker).store();
+  const blobs = new Blobs(broker);
   let removed = 0;
-  for (const { name, mtime } of await objects.list()) {
+  for (const { name, mtime } of await (await blobs.store()).list()) {
     const [owner, id = ""] = name.split(".");
     const storedAt = Date.parse(mtime);
     // A call's objects are normally removed by its caller. These are left from one that died.
@@ -136,7 +136,7 @@ async function removeOrphanedBlobs(
       owner === "task"
         ? storedAt < Math.max(cutoff, clock.now() - BLOB_GRACE) && !(await store.read(id))
         : owner === "call" && storedAt < Math.max(cutoff, clock.now() - 86_400_000);
-    if (orphaned && (await objects.delete(name)).success) removed++;
+    if (orphaned && (await blobs.remove(name))) removed++;
   }
   return removed;
 }

@@ -1,5 +1,5 @@
-import { parse, stringify } from "lossless-json";
 import { type ErrorInfo, ReachError } from "../../protocol/errors.js";
+import { formatJson, stringifyWith } from "../../protocol/json.js";
 import { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
 import type { Usage } from "../../protocol/usage.js";
@@ -12,9 +12,8 @@ const CELL_LENGTH = 200;
 
 /** JSON in which payloads keep every digit, with the characters that steer a terminal escaped. */
 export function toJson(value: unknown, indent?: number): string {
-  const exact = (_key: string, item: unknown) =>
-    item instanceof Payload ? parse(item.json, null, { onDuplicateKey: ({ newValue }) => newValue }) : item;
-  return (stringify(exact("", value), exact, indent) ?? "null").replace(
+  const spliced = stringifyWith(value, (item) => (item instanceof Payload ? item.json : undefined));
+  return formatJson(spliced, indent).replace(
     /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
@@ -39,12 +38,13 @@ export class ChunkPrinter {
       console.error(`Attempt ${attempt} starts over. The chunks above are void.`);
     }
     this.#attempt = attempt;
-    if (typeof chunk.value !== "string") {
+    const { text } = chunk;
+    if (text === undefined) {
       this.endLine();
       console.log(toJson(chunk));
-    } else if (chunk.value !== "") {
-      process.stdout.write(chunk.value.replace(/[^\n\t]+/g, (run) => plain(run.replaceAll("\r", ""))));
-      this.#midLine = !chunk.value.endsWith("\n");
+    } else if (text !== "") {
+      process.stdout.write(text.replace(/[^\n\t]+/g, (run) => plain(run.replaceAll("\r", ""))));
+      this.#midLine = !text.endsWith("\n");
     }
   }
 

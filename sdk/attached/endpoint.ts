@@ -2,7 +2,7 @@ import { timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { text } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import type { Logger } from "../../broker/log.js";
 import { randomId } from "../../broker/random-id.js";
@@ -70,7 +70,7 @@ export class Endpoint {
       const refusal = "The request lacks the secret that this agent gave its sidecar.";
       return sendEnding(response, new ReachError("AGENT_UNAVAILABLE", refusal, { notStarted: true }), 401);
     }
-    const body = parseJson(await text(request));
+    const body = parseJson((await buffer(request)).toString());
     if ("action" in Object(body)) return this.#control(parseInput(controlSchema, body, "The message"), response);
 
     const delivery = parseInput(deliverySchema, body, "The envelope");

@@ -10,7 +10,7 @@ import type { Origin, TaskView } from "../../sidecar/requests.js";
 import type { Outcome } from "../backend.js";
 import type { Response } from "./http-client.js";
 
-export const payloadSchema = z.unknown().transform((value) => Payload.fromValue(value));
+export const payloadSchema = z.unknown().transform((value) => Payload.fromParsed(value));
 
 export const receiptSchema = z.object({
   id: z.string(),

@@ -23,10 +23,10 @@ export function textOf(parts: Part[]): string | undefined {
 
 /** `textOnly`: the reader takes no data parts, so it gets JSON as text. */
 export function partsOf(payload: Payload, textOnly = false): Part[] {
-  const value = maskedValueOf(payload);
-  if (typeof value === "string" && typeof payload.value === "string") return [textPart(value)];
-  const { raw } = payload;
+  const { text, raw } = payload;
+  if (text !== undefined) return [textPart(text)];
   if (raw) return [Part.fromJSON({ raw: raw.bytes.toString("base64"), mediaType: raw.contentType })];
+  const value = maskedValueOf(payload);
   const spelledOut = partsSchema.safeParse(value).data;
   if (spelledOut) return spelledOut.parts.map((part) => Part.fromJSON(part));
   // A data part cannot hold null.

@@ -1,37 +1,40 @@
-import { parseJson } from "../../protocol/json.js";
+import { fitsDouble, isLargeInteger, parseWith } from "../../protocol/json.js";
 import { Payload } from "../../protocol/payload.js";
 
 /**
- * The A2A and MCP SDKs read and write with `JSON.parse` and `JSON.stringify`, which round 64-bit integers. So such an
- * integer crosses an SDK as a marked string: masked where bytes come in, and unmasked where they go out.
+ * The A2A and MCP SDKs read and write with `JSON.parse` and `JSON.stringify`, which round 64-bit integers and long
+ * decimals. So such a number crosses an SDK as a marked string: masked where bytes come in, and unmasked where they go out.
  * The mark never leaves this process, so no one can write a string that is taken for one.
  */
 
 const MARK = `int${crypto.randomUUID()}:`;
-const MASKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
-const LONG_NUMBER = /\d{16}/;
+const MASKED = new RegExp(`"${MARK}([\\d.eE+-]+)"`, "g");
+const MAY_BE_ROUNDED = /[\d.]{16}|\d[eE][+-]?\d{3}[\s,\]}]/;
 /** Where the two protocols carry users' values. Elsewhere, as in a schema's `maximum`, an SDK needs a number. */
 const VALUE_KEYS = new Set(["arguments", "structuredContent", "content", "data"]);
 
-function mask(value: unknown, isUsers: boolean): unknown {
-  if (typeof value === "bigint") return isUsers ? MARK + value : Number(value);
-  if (Array.isArray(value)) return value.map((item) => mask(item, isUsers));
+const parseMasked = (text: string): unknown =>
+  parseWith(text, (number) => (isLargeInteger(number) || !fitsDouble(number) ? MARK + number : undefined));
+
+/** Turns what is masked outside users' values into numbers after all. */
+function round(value: unknown, inSchema: boolean): unknown {
+  if (typeof value === "string") return value.startsWith(MARK) ? Number(value.slice(MARK.length)) : value;
   if (typeof value !== "object" || value === null) return value;
-  const masked = Object.entries(value).map(([key, item]) => [
-    key,
-    key.endsWith("Schema") && !isUsers ? round(item) : mask(item, isUsers || VALUE_KEYS.has(key)),
-  ]);
-  return Object.fromEntries(masked);
+  const members = value as Record<string, unknown>;
+  for (const key of Object.keys(members)) {
+    if (inSchema || !VALUE_KEYS.has(key)) members[key] = round(members[key], inSchema || key.endsWith("Schema"));
+  }
+  return members;
 }
 
-const round = (schema: unknown): unknown =>
-  JSON.parse(JSON.stringify(schema, (_, item) => (typeof item === "bigint" ? Number(item) : item)));
+/** A message on its way into an SDK that takes values. */
+export const parseMessage = (text: string): unknown => round(parseMasked(text), false);
 
-/** A message on its way into an SDK. Text that is not JSON is left for the SDK to refuse. */
+/** The same for one that takes text. Text that is not JSON is left for the SDK to refuse. */
 export function maskMessage(text: string): string {
-  if (!LONG_NUMBER.test(text)) return text;
+  if (!MAY_BE_ROUNDED.test(text)) return text;
   try {
-    return JSON.stringify(mask(parseJson(text), false));
+    return JSON.stringify(parseMessage(text));
   } catch {
     return text;
   }
@@ -40,8 +43,7 @@ export function maskMessage(text: string): string {
 /** A message on its way out of an SDK. */
 export const unmaskMessage = (text: string): string => (text.includes(MARK) ? text.replace(MASKED, "$1") : text);
 
-export const maskedValueOf = (payload: Payload): unknown =>
-  LONG_NUMBER.test(payload.line) ? mask(payload.value, true) : payload.value;
+export const maskedValueOf = (payload: Payload): unknown => parseMasked(payload.json);
 
 export const payloadOfMasked = (value: unknown, what?: string): Payload =>
-  Payload.fromJson(unmaskMessage(JSON.stringify(value ?? null)), what);
+  Payload.fromWritten(unmaskMessage(JSON.stringify(value ?? null)), what);

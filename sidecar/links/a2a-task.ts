@@ -46,6 +46,8 @@ const LONGEST_POLL = 1000;
 
 const memoSchema = z.object({ v: z.literal(1), url: z.string(), task: z.string() });
 const textInputSchema = z.strictObject({ text: z.string() });
+/** Spares other payloads a parse. */
+const STARTS_WITH_TEXT = /^\{\s*"text"/;
 const isA2aError = (error: unknown): error is A2AError => error instanceof A2AError;
 const isGone = (error: unknown) => causeOf(error, isA2aError) instanceof TaskNotFoundError;
 
@@ -115,7 +117,7 @@ export class RemoteTask {
 
   async #send(payload: Payload): Promise<void> {
     const { client, streams, skill } = this.#remote;
-    const text = textInputSchema.safeParse(payload.value).data?.text;
+    const text = STARTS_WITH_TEXT.test(payload.line) ? textInputSchema.safeParse(payload.value).data?.text : undefined;
     const request = SendMessageRequest.fromJSON({
       message: {
         messageId: `${this.#attempt.deliveryId}.${this.#sent++}`,

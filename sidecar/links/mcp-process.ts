@@ -3,14 +3,15 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
-  deserializeMessage,
   type JSONRPCMessage,
+  parseJSONRPCMessage,
   serializeMessage,
   type Transport,
 } from "@modelcontextprotocol/client";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import type { Logger } from "../../broker/log.js";
-import { maskMessage, unmaskMessage } from "../interop/masked-integers.js";
+import { readLines } from "../interop/lines.js";
+import { parseMessage, unmaskMessage } from "../interop/masked-integers.js";
 import type { AdaptedManifest } from "./adapted.js";
 import { MAX_MESSAGE_LENGTH } from "./sdk-fetch.js";
 
@@ -68,14 +69,11 @@ export class ServerProcess implements Transport {
         setImmediate(() => resolve(this.onclose?.()));
       }),
     );
-    let unfinished = 0;
-    child.stdout.on("data", (bytes: Buffer) => {
-      unfinished = bytes.includes("\n") ? 0 : unfinished + bytes.length;
-      if (unfinished <= MAX_MESSAGE_LENGTH) return;
+    const stop = () => {
       this.lastWords = "It was stopped, because its answer is over the limit of 64 MiB.";
       this.#signal("SIGKILL");
-    });
-    createInterface({ input: child.stdout }).on("line", (line) => this.#receive(line));
+    };
+    readLines(child.stdout, MAX_MESSAGE_LENGTH, (line) => this.#receive(line), stop);
     createInterface({ input: child.stderr }).on("line", (line) => this.#note(line));
     await once(child, "spawn");
   }
@@ -96,7 +94,7 @@ export class ServerProcess implements Transport {
   #receive(line: string): void {
     let message: JSONRPCMessage;
     try {
-      message = deserializeMessage(maskMessage(line));
+      message = parseJSONRPCMessage(parseMessage(line));
     } catch {
       // Servers print banners where they should not.
       this.#note(line);

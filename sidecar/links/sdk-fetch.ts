@@ -43,10 +43,7 @@ export class SdkFetch {
       throw new ReachError("AGENT_UNAVAILABLE", detail, { notStarted: true });
     });
     const isStream = response.headers.get("content-type")?.startsWith("text/event-stream");
-    const body = response.body
-      ?.pipeThrough(new TextDecoderStream())
-      .pipeThrough(isStream ? maskingEvents() : maskingWhole())
-      .pipeThrough(new TextEncoderStream());
+    const body = response.body?.pipeThrough(isStream ? maskingEvents() : maskingWhole());
     const { status, statusText } = response;
     return new Response(body, { status, statusText, headers: [...response.headers] });
   };
@@ -71,31 +68,37 @@ export const isReachError = (error: unknown): error is ReachError => error insta
 export const reasonOf = (error: unknown): string =>
   error instanceof TypeError && error.cause ? messageOf(error.cause) : messageOf(error);
 
-function maskingWhole(): TransformStream<string, string> {
-  let text = "";
+// These work on bytes, because Node's TextEncoderStream copies its text one character at a time.
+
+function maskingWhole(): TransformStream<Uint8Array, Uint8Array> {
+  const pieces: Uint8Array[] = [];
+  let length = 0;
   return new TransformStream({
     transform(piece) {
-      text += piece;
-      if (text.length > MAX_MESSAGE_LENGTH) throw payloadTooLarge();
+      pieces.push(piece);
+      length += piece.length;
+      if (length > MAX_MESSAGE_LENGTH) throw payloadTooLarge();
     },
-    flush: (out) => out.enqueue(maskMessage(text)),
+    flush: (out) => out.enqueue(Buffer.from(maskMessage(new TextDecoder().decode(Buffer.concat(pieces))))),
   });
 }
 
-function maskingEvents(): TransformStream<string, string> {
+function maskingEvents(): TransformStream<Uint8Array, Uint8Array> {
+  const decoder = new TextDecoder();
   let parser: ReturnType<typeof createParser>;
   return new TransformStream({
     start(out) {
+      const write = (text: string) => out.enqueue(Buffer.from(text));
       parser = createParser({
         maxBufferSize: MAX_MESSAGE_LENGTH,
         onError: ({ type }) => type === "max-buffer-size-exceeded" && out.error(payloadTooLarge()),
-        onRetry: (ms) => out.enqueue(`retry: ${ms}\n`),
+        onRetry: (ms) => write(`retry: ${ms}\n`),
         onEvent({ id, event, data }) {
           const head = `${id === undefined ? "" : `id: ${id}\n`}${event ? `event: ${event}\n` : ""}`;
-          out.enqueue(`${head}data: ${maskMessage(data).replaceAll("\n", " ")}\n\n`);
+          write(`${head}data: ${maskMessage(data).replaceAll("\n", " ")}\n\n`);
         },
       });
     },
-    transform: (piece) => parser.feed(piece),
+    transform: (piece) => parser.feed(decoder.decode(piece, { stream: true })),
   });
 }

@@ -181,13 +181,13 @@ test.each(["current", "older"])("a call to a %s HTTP server that dies ends at on
   expect((await failureOf(task.result())).code).toBe("OUTCOME_UNKNOWN");
 });
 
-test("64-bit integers survive the link and the gateway, over HTTP and stdio", async () => {
+test("64-bit integers and Unicode line separators survive the link and the gateway, over HTTP and stdio", async () => {
   await mesh.join({ agentId: "echo", capabilities: { echo: (input) => input } });
   const { url, headers } = await apiOf(mesh.broker);
   await adaptedSidecar(mesh.broker, { mcp: `${url}/mcp`, headers, allow: "echo", prefix: "overhttp" });
   const mcp = nodeCommand(new URL(`file://${CLI}`), "mcp");
   await adaptedSidecar(mesh.broker, { mcp, env: mesh.broker.env, allow: "echo", prefix: "overstdio" });
-  const input = { id: 9223372036854775807n, list: [-9007199254740993n], text: "9223372036854775807" };
+  const input = { id: 9223372036854775807n, list: [-9007199254740993n], text: "9223372036854775807\u2028\u2029" };
   for (const name of ["overhttp.echo", "overstdio.echo"]) expect(await caller.call(name, input)).toEqual(input);
 });
 

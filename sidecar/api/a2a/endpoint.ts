@@ -6,7 +6,7 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { messageOf, ReachError } from "../../../protocol/errors.js";
 import { digest } from "../../../protocol/names.js";
-import { maskMessage, unmaskMessage } from "../../interop/masked-integers.js";
+import { parseMessage, unmaskMessage } from "../../interop/masked-integers.js";
 import type { Api } from "../http/api.js";
 import { sendJson } from "../http/reply.js";
 import { header, optionsOf, originOf, payloadOf } from "../http/request.js";
@@ -50,7 +50,7 @@ export function serveCard(request: A2aRequest, reply: FastifyReply, api: Api): F
 export async function serveRpc(request: A2aRequest, reply: FastifyReply, api: Api): Promise<FastifyReply> {
   let body: Record<string, unknown>;
   try {
-    body = JSON.parse(maskMessage(payloadOf(request, "The request").json));
+    body = parseMessage(payloadOf(request, "The request").json) as typeof body;
   } catch (error) {
     const problem = { code: A2A_ERROR_CODE.PARSE_ERROR, message: messageOf(error) };
     return sendJson(reply, write({ jsonrpc: "2.0", id: null, error: problem }));

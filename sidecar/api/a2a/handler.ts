@@ -167,7 +167,8 @@ export class MeshHandler implements A2ARequestHandler {
   /** Many clients send only text. It is JSON if it is a JSON object, or the one field that a schema requires. */
   #inputOf(parts: Part[], capability: string): Payload {
     const input = payloadOfParts(parts);
-    if (typeof input.value !== "string") return input;
+    const { text } = input;
+    if (text === undefined) return input;
     const { directory } = this.#sidecar;
     const offers = [...directory.offering(capability)].flatMap(({ capabilities }) => capabilities);
     const schema =
@@ -175,12 +176,12 @@ export class MeshHandler implements A2ARequestHandler {
       offers.find(({ name, input_schema }) => input_schema && directory.matches(capability, name))?.input_schema;
     if (schema && schema.type !== "object") return input;
     try {
-      if (input.value.trimStart().startsWith("{")) return Payload.fromJson(input.value);
+      if (text.trimStart().startsWith("{")) return Payload.fromJson(text);
     } catch {
       // It only looked like JSON.
     }
     const [field] = z.tuple([z.string()]).safeParse(schema?.required).data ?? ["text"];
-    return Payload.fromValue({ [field]: input.value });
+    return Payload.fromValue({ [field]: text });
   }
 
   async #answer({ taskId, contextId, parts }: Message): Promise<string> {

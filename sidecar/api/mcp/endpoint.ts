@@ -14,7 +14,7 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { LRUCache } from "lru-cache";
 import { randomId } from "../../../broker/random-id.js";
 import { messageOf } from "../../../protocol/errors.js";
-import { maskMessage, unmaskMessage } from "../../interop/masked-integers.js";
+import { parseMessage, unmaskMessage } from "../../interop/masked-integers.js";
 import type { Sidecar } from "../../sidecar.js";
 import { SLOW_READER_MS } from "../http/reply.js";
 import { payloadOf, queryOf } from "../http/request.js";
@@ -53,7 +53,7 @@ export class McpEndpoint {
     const scope = queryOf(request, scopeSchema);
     let body: unknown;
     try {
-      if (request.method === "POST") body = JSON.parse(maskMessage(payloadOf(request, "The request").json));
+      if (request.method === "POST") body = parseMessage(payloadOf(request, "The request").json);
     } catch (error) {
       return reply.code(400).send(rpcError(PARSE_ERROR, messageOf(error)));
     }

@@ -19,8 +19,7 @@ const ONE_ANSWER = {
   required: ["answer"],
 };
 
-export const textOfQuestion = ({ question }: QuestionView): string =>
-  typeof question.value === "string" ? question.value : question.json;
+export const textOfQuestion = ({ question }: QuestionView): string => question.text ?? question.json;
 
 function requestFor(asked: QuestionView): InputRequest {
   const form = formSchema.safeParse(JSON.parse(asked.question.json)).data;

@@ -1,9 +1,10 @@
 import { once } from "node:events";
-import { createInterface } from "node:readline";
 import { PassThrough, Writable } from "node:stream";
+import { INVALID_REQUEST } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { ReachError } from "../../../protocol/errors.js";
-import { MAX_PAYLOAD_BYTES } from "../../../protocol/payload.js";
+import { MAX_PAYLOAD_BYTES, payloadTooLarge } from "../../../protocol/payload.js";
+import { readLines } from "../../interop/lines.js";
 import { maskMessage, unmaskMessage } from "../../interop/masked-integers.js";
 import type { Sidecar } from "../../sidecar.js";
 import { MeshTools } from "./server.js";
@@ -18,17 +19,21 @@ export async function serveOnStdio(sidecar: Sidecar, scope: Scope): Promise<void
     );
   }
   const input = new PassThrough();
-  const lines = createInterface({ input: process.stdin }).on("line", (line) => input.write(`${maskMessage(line)}\n`));
+  const refuse = () => {
+    const error = { code: INVALID_REQUEST, message: payloadTooLarge().message };
+    process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", id: null, error })}\n`);
+  };
+  readLines(process.stdin, 2 * MAX_PAYLOAD_BYTES, (line) => input.write(`${maskMessage(line)}\n`), refuse);
   const output = new Writable({
     decodeStrings: false,
     write: (message, _, done) => void process.stdout.write(unmaskMessage(String(message)), done),
   });
   const tools = new MeshTools(sidecar, scope);
   const serving = serveStdio(() => tools.server(true), {
-    transport: new StdioServerTransport(input, output, { maxBufferSize: 2 * MAX_PAYLOAD_BYTES }),
+    transport: new StdioServerTransport(input, output, { maxBufferSize: Infinity }),
     onerror: (error) => sidecar.log.warn({ err: error }, "Trouble with the MCP client"),
   });
-  await once(lines, "close");
+  await once(process.stdin, "end");
   await serving.close();
   await tools.close();
 }

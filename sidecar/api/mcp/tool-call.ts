@@ -151,7 +151,7 @@ export class ToolCall {
     const { _meta, notify } = this.#context.mcpReq;
     const progressToken = _meta?.progressToken;
     if (progressToken === undefined) return;
-    const message = typeof chunk.value === "string" ? chunk.value : chunk.json;
+    const message = chunk.text ?? chunk.json;
     const report = progressSchema.safeParse(chunk.value).data ?? { progress: Math.max(state.progress, 0) + 1, message };
     // Progress may only rise, but a new attempt starts again.
     if (report.progress <= state.progress) return;

@@ -86,7 +86,7 @@ function contentOf(result: Payload, hasSchema: boolean): CallToolResult {
   const { raw } = result;
   const type = (["image", "audio"] as const).find((each) => raw?.contentType.startsWith(`${each}/`));
   if (raw && type) return { content: [{ type, data: raw.bytes.toString("base64"), mimeType: raw.contentType }] };
-  if (typeof result.value === "string") return { content: [{ type: "text", text: result.value }] };
+  if (result.text !== undefined) return { content: [{ type: "text", text: result.text }] };
   const value = maskedValueOf(result);
   if (!hasSchema && contentSchema.safeParse(value).success) {
     const checked = specTypeSchemas.CallToolResult["~standard"].validate(value);

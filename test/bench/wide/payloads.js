@@ -14,7 +14,7 @@ const WORDS = [
 export const readExactly = (text) => JSON.parse(text.replace(/(?<=[:,[]\s*)-?\d{16,}(?=\s*[,}\]])/g, '"int:$&"'));
 export const writeExactly = (value) => JSON.stringify(value).replace(/"int:(-?\d+)"/g, "$1");
 export const withBigInts = (value) =>
-  JSON.parse(JSON.stringify(value), (_, item) => (/^int:/.test(item) ? BigInt(item.slice(4)) : item));
+  JSON.parse(JSON.stringify(value), (_, item) => (item?.startsWith?.("int:") ? BigInt(item.slice(4)) : item));
 
 /** The text of `{records: [order…], note}`, of exactly `bytes` bytes. */
 export function payloadText(bytes, seed) {
