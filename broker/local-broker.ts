@@ -6,12 +6,12 @@ import type { SettingsText } from "../protocol/settings.js";
 import { Broker } from "./connection.js";
 import { claimPort } from "./free-port.js";
 import { ensureIssued, saveAccounts } from "./identity/credentials.js";
-import { provision } from "./layout.js";
 import { MeshFolder } from "./mesh-folder.js";
 import { findNatsServer } from "./nats-binary.js";
 import { nodeConfig } from "./nats-config.js";
 import { NatsProcess } from "./nats-process.js";
 import { writePrivateFile } from "./private-file.js";
+import { provision } from "./provision.js";
 import { obtainTicket } from "./ticket.js";
 
 export interface LocalBrokerOptions {

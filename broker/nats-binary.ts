@@ -3,11 +3,9 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { ReachError } from "../protocol/errors.js";
-import { isRecentEnough, tooOld } from "./nats-version.js";
+import { BINARY_NAME, isRecentEnough, tooOld } from "./nats-version.js";
 
 const run = promisify(execFile);
-
-export const BINARY_NAME = process.platform === "win32" ? "nats-server.exe" : "nats-server";
 
 async function versionOf(binary: string): Promise<string | undefined> {
   const output = await run(binary, ["--version"], { timeout: 20_000 }).catch(() => undefined);
@@ -15,7 +13,7 @@ async function versionOf(binary: string): Promise<string | undefined> {
 }
 
 /** Throws unless `binary` is a nats-server that a mesh can run on. `what` names it in the error. */
-export async function checkBinary(binary: string, what: string): Promise<void> {
+async function checkBinary(binary: string, what: string): Promise<void> {
   const version = await versionOf(binary);
   if (version === undefined) {
     throw new ReachError("SETUP", `${what} is missing or does not run. Set NATS_SERVER to a nats-server program.`);

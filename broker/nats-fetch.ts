@@ -5,7 +5,7 @@ import { mkdir, mkdtemp, readdir, rename, rm, writeFile } from "node:fs/promises
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, ReachError } from "../protocol/errors.js";
-import { OLDEST_SERVER } from "./nats-version.js";
+import { BINARY_NAME, OLDEST_SERVER } from "./nats-version.js";
 
 const RELEASE = "v2.15.1";
 const RELEASES = "https://github.com/nats-io/nats-server/releases/download";
@@ -58,7 +58,7 @@ async function fromRelease(work: string): Promise<string> {
   if (!sums.toString().split("\n").includes(listed)) throw new Error(`${archive} does not match its published SHA-256`);
   await writeFile(join(work, archive), bytes);
   await run("tar", ["-xf", archive], work);
-  return join(work, name, windows ? "nats-server.exe" : "nats-server");
+  return join(work, name, BINARY_NAME);
 }
 
 /** Puts a verified nats-server at `target`, whole or not at all. */

@@ -1,5 +1,7 @@
 import { ReachError } from "../protocol/errors.js";
 
+export const BINARY_NAME = process.platform === "win32" ? "nats-server.exe" : "nats-server";
+
 /** Older servers accept schedules and message lifetimes, and silently ignore them. */
 export const OLDEST_SERVER = "2.14";
 

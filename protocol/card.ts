@@ -1,8 +1,6 @@
 import { z } from "zod";
-import { canonicalJson } from "./json.js";
 import { agentIdSchema, digest, exactTagSchema, serviceOf } from "./names.js";
-
-const jsonSchema = z.record(z.string(), z.unknown());
+import { anyObject } from "./schema-parts.js";
 
 export const capabilitySchema = z.object({
   name: exactTagSchema,
@@ -12,8 +10,8 @@ export const capabilitySchema = z.object({
   idempotent: z.boolean(),
   preemptible: z.boolean(),
   timeout_ms: z.union([z.number(), z.literal("auto")]).optional(),
-  input_schema: jsonSchema.optional(),
-  output_schema: jsonSchema.optional(),
+  input_schema: anyObject.optional(),
+  output_schema: anyObject.optional(),
 });
 export type Capability = z.output<typeof capabilitySchema>;
 
@@ -60,7 +58,7 @@ export type Card = z.output<typeof cardSchema>;
 /** Interchangeable instances share a pool, and so its task queues. The name starts with a hint for operators. */
 export function poolOf(spec: AgentSpec): string {
   const service = serviceOf(spec.agent_id);
-  const offers = spec.capabilities.map(({ name, constraints }) => canonicalJson(JSON.stringify([name, constraints])));
+  const offers = spec.capabilities.map(({ name, constraints }) => JSON.stringify([name, constraints]));
   const hint = `${service}-${spec.version}`.replace(/\W+/g, "-").replace(/^-|-$/g, "").slice(0, 32);
   return `${hint || "pool"}-${digest(service, spec.version, spec.tier, ...offers.sort()).slice(0, 12)}`;
 }

@@ -3,20 +3,16 @@ import type { Catalog } from "./catalog.js";
 import { stringifyJson } from "./json.js";
 import type { JsonSchema } from "./json-schema.js";
 import { exactTagSchema, tagSchema } from "./names.js";
-import { listOf } from "./policy.js";
+import { anyObject, listOf, oneOrMany } from "./schema-parts.js";
 
 const MAX_ENTRIES = 5000;
 
 /** Ajv and the index hold plain numbers, also where the file has a 64-bit bound. */
-const jsonSchema = z
-  .record(z.string(), z.unknown())
-  .transform((schema): JsonSchema => JSON.parse(stringifyJson(schema)));
+const jsonSchema = anyObject.transform((schema): JsonSchema => JSON.parse(stringifyJson(schema)));
 
 const definitionSchema = z.strictObject({
   description: z.string().max(4000).optional(),
-  aliases: z
-    .preprocess((given) => (typeof given === "string" ? [given] : given), z.array(exactTagSchema).max(100))
-    .default([]),
+  aliases: oneOrMany(z.array(exactTagSchema).max(100)).default([]),
   input_schema: jsonSchema.optional(),
   output_schema: jsonSchema.optional(),
 });

@@ -1,7 +1,7 @@
 import { z } from "zod";
 
 /** What nested work inherits from the work above it. */
-export const lineageSchema = z.object({
+const lineageSchema = z.object({
   parent_id: z.string().optional(),
   /** The capabilities above this work, from the root down. */
   path: z.array(z.string()).optional(),

@@ -1,21 +1,16 @@
 import { isUtf8 } from "node:buffer";
 import { ReachError } from "./errors.js";
+import { percentDecode, percentEncode } from "./escape.js";
 import { Payload } from "./payload.js";
 import { membersOf } from "./workflow/members.js";
 
 /** Any text as a header's value. Printable ASCII stays as it is, apart from `%` and outer spaces. */
-export const toHeaderValue = (text: string): string =>
-  text.replace(/[^ -$&-~]+|^ | $/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+export const toHeaderValue = (text: string): string => text.replace(/[^ -$&-~]+|^ | $/g, percentEncode);
 
 /** Reverses `toHeaderValue`. Node reads header bytes as Latin-1, but curl and most clients send UTF-8. */
 export function fromHeaderValue(value: string): string {
   const bytes = Buffer.from(value, "latin1");
-  const text = isUtf8(bytes) ? bytes.toString() : value;
-  // Escapes that are not UTF-8 were never ours, and decoding them would make different values equal.
-  return text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => {
-    const escaped = Buffer.from(run.replaceAll("%", ""), "hex");
-    return isUtf8(escaped) ? escaped.toString() : run;
-  });
+  return percentDecode(isUtf8(bytes) ? bytes.toString() : value);
 }
 
 /** The body of a request or a message, as a payload. `what` names it in the error. */

@@ -1,12 +1,14 @@
 // What the index bucket holds. A key is `<kind>.<name>`, and its value is readable JSON.
+
 import { z } from "zod";
 import { type Card, cardSchema } from "./card.js";
+import { hexEncode } from "./escape.js";
 import { parseJson } from "./json.js";
 import { exactTagSchema, tagSchema } from "./names.js";
 import { type Policy, policySchema } from "./policy.js";
+import { anyObject } from "./schema-parts.js";
 
 const record = <Shape extends z.ZodRawShape>(shape: Shape) => z.object({ v: z.literal(1), ...shape });
-const jsonSchema = z.record(z.string(), z.unknown());
 
 /** `separator` is the character of a name that becomes a dot in the key. */
 const kind = <T>(schema: z.ZodType<T>, nameOf: (value: T) => string, separator = ".") => ({
@@ -30,8 +32,8 @@ const KINDS = {
       name: exactTagSchema,
       description: z.string().optional(),
       aliases: z.array(exactTagSchema),
-      input_schema: jsonSchema.optional(),
-      output_schema: jsonSchema.optional(),
+      input_schema: anyObject.optional(),
+      output_schema: anyObject.optional(),
     }),
     ({ name }) => name,
   ),
@@ -56,7 +58,7 @@ const KINDS = {
       name: z.string(),
       saved_at: z.number(),
       saved_by: z.string(),
-      definition: z.record(z.string(), z.unknown()),
+      definition: anyObject,
     }),
     ({ name }) => name,
   ),
@@ -77,8 +79,7 @@ export function entryOf<K extends Kind>(kind: K, value: ValueOf<K>): Entry {
 }
 
 /** Keys allow only ASCII letters, digits and a few signs. Every other byte is written `=XX`. */
-export const escapeKey = (text: string): string =>
-  text.replace(/[^\w-]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "=$&"));
+export const escapeKey = (text: string): string => text.replace(/[^\w-]+/g, (run) => hexEncode(run, "="));
 
 export function keyOf(kind: Kind, name: string): string {
   const parts = name.split(KINDS[kind].separator);

@@ -3,13 +3,7 @@ import { AGENT_DEFAULTS, type AgentSpec, type Capability } from "./card.js";
 import { durationSchema, positiveDurationSchema } from "./duration.js";
 import { parseInput } from "./errors.js";
 import { exactTagSchema, isIdPart, MESH_ROLES, normalizeTag } from "./names.js";
-
-/** An object whose keys are all known. A key with no value, as YAML reads `key:`, counts as left out. */
-const fields = <Shape extends z.ZodRawShape>(shape: Shape) =>
-  z.preprocess((given) => {
-    if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
-    return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
-  }, z.strictObject(shape));
+import { anyObject, fields, httpUrl, oneOrMany } from "./schema-parts.js";
 
 // Templates and hand-written files quote numbers, and YAML 1.1 taught people to write yes and no.
 const numeric = (schema: z.ZodNumber) =>
@@ -19,11 +13,7 @@ const oneOf = <const Words extends readonly [string, ...string[]]>(...words: Wor
   z.string().trim().toLowerCase().pipe(z.enum(words));
 
 const text = z.string().trim();
-const jsonSchema = z.record(z.string(), z.unknown());
-const urlSchema = z.url({
-  protocol: /^https?$/,
-  error: "must be an http or https URL, such as http://127.0.0.1:7001/receive",
-});
+const urlSchema = httpUrl("must be an http or https URL, such as http://127.0.0.1:7001/receive");
 
 const timeoutSchema = z.union([z.string(), z.number()]).transform((given, context): number | "auto" => {
   if (String(given).trim().toLowerCase() === "auto") return "auto";
@@ -44,15 +34,14 @@ const deliveryShape = { endpoint: urlSchema.optional(), body: oneOf("envelope", 
 
 const offerShape = {
   description: text.max(4000).optional(),
-  constraints: z
-    .preprocess((given) => (typeof given === "string" ? [given] : given), z.array(text.min(1)))
+  constraints: oneOrMany(z.array(text.min(1)))
     .meta({ written: { type: "string" } })
     .default([]),
   idempotent: flag.optional(),
   preemptible: flag.default(false),
   timeout: timeoutSchema.optional(),
-  input_schema: jsonSchema.optional(),
-  output_schema: jsonSchema.optional(),
+  input_schema: anyObject.optional(),
+  output_schema: anyObject.optional(),
   ...deliveryShape,
 };
 

@@ -28,6 +28,9 @@ export const isPeer = (id: string): boolean => id.startsWith("peer:mesh:");
 export const serviceOf = (agentId: string): string => agentId.slice(0, agentId.lastIndexOf(":"));
 export const instanceOf = (agentId: string): string => agentId.slice(agentId.lastIndexOf(":") + 1);
 
+/** Whether an operator's target, which is an agent id or a `type:domain`, takes in this agent. */
+export const covers = (target: string, agentId: string): boolean => target === agentId || target === serviceOf(agentId);
+
 /** Tags that differ only in case, outer spaces or Unicode form are one tag. */
 export function normalizeTag(tag: string): string {
   return /^[a-z0-9._*-]*$/.test(tag) ? tag : tag.normalize("NFKC").trim().toLowerCase();

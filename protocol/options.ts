@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { durationSchema, positiveDurationSchema } from "./duration.js";
 import { agentIdSchema, tagSchema } from "./names.js";
+import { httpUrl, oneOrMany } from "./schema-parts.js";
 import { budgetSchema } from "./usage.js";
 
 export const DEFAULT_PRIORITY = 5;
@@ -16,7 +17,7 @@ const PRIORITY_NAMES = new Map([
 
 const scalar = z.union([z.string(), z.number()]);
 
-export const prioritySchema = scalar.transform((given, context) => {
+const prioritySchema = scalar.transform((given, context) => {
   const priority = PRIORITY_NAMES.get(String(given).trim().toLowerCase()) ?? Number(given);
   if (Number.isInteger(priority) && priority >= 1 && priority <= HIGHEST_PRIORITY) return priority;
   context.addIssue(`"${given}" is not a priority. Use 1 to 10, low, normal or high`);
@@ -27,7 +28,7 @@ const retriesSchema = scalar
   .refine((given) => /^(\d\d?|100)$/.test(String(given)), "must be a whole number from 0 to 100")
   .transform(Number);
 
-const tagsSchema = z.preprocess((given) => (typeof given === "string" ? [given] : given), z.array(tagSchema).max(32));
+const tagsSchema = oneOrMany(z.array(tagSchema).max(32));
 
 const backoffSchema = z.preprocess(
   (given) => (Array.isArray(given) ? given : String(given).split(",")),
@@ -64,7 +65,7 @@ export const workOptionsSchema = z
       session: z.string().min(1).max(256),
       tenant: z.string().min(1).max(128),
       budget: budgetSchema,
-      callback: z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).max(2048),
+      callback: httpUrl().max(2048),
     },
     { error: unknownOption },
   )

@@ -1,11 +1,8 @@
 import { z } from "zod";
 import { roleOf, tagSchema } from "./names.js";
 import { DEFAULT_TENANT } from "./options.js";
-import { fits, fitsAny } from "./pattern.js";
-
-/** A list, or one item on its own. */
-export const listOf = <T>(item: z.ZodType<T>, limit = 1000) =>
-  z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(item).min(1).max(limit));
+import { fitsAny } from "./pattern.js";
+import { listOf } from "./schema-parts.js";
 
 const idPattern = z
   .string({ error: "must be an agent id or a pattern, such as writer:content:*" })
@@ -57,5 +54,5 @@ export function mayCall(policy: Policy, caller: string, names: readonly string[]
 
 export function mayOffer(policy: Policy, agentId: string, names: readonly string[]): boolean {
   const rules = policy.offer.filter((rule) => namesAny(rule.capabilities, names));
-  return rules.length === 0 || rules.some((rule) => rule.agents.some((pattern) => fits(pattern, agentId)));
+  return rules.length === 0 || rules.some((rule) => fitsAny(rule.agents, agentId));
 }

@@ -1,3 +1,4 @@
+import { percentDecode, percentEncode } from "./escape.js";
 import { instanceOf, serviceOf } from "./names.js";
 
 /** One run of one process. Each start has a new incarnation. */
@@ -6,18 +7,11 @@ export interface Member {
   incarnation: string;
 }
 
-const percentEncode = (text: string): string =>
-  Array.from(Buffer.from(text), (byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`).join("");
-
 /** Any text as one subject token. Colons and Chinese stay readable. */
 export const toToken = (text: string): string => text.replace(/[\s\p{Cc}.*>%]/gu, percentEncode);
 
-/** A tag as a subject's tail: its dots stay, unless they would make an empty token. */
-export const tagToSubject = (tag: string): string => tag.replace(/[\s\p{Cc}*>%]|^\.|\.$|\.(?=\.)/gu, percentEncode);
-
-/** Reverses `toToken` and `tagToSubject`. A percent sign that starts no escape is kept. */
-export const fromSubject = (text: string): string =>
-  text.replace(/(?:%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+/** Reverses `toToken`, and reads a tag as clients write it in a subject. */
+export const fromSubject = percentDecode;
 
 /** Two tokens, `<type:domain>.<instance>`. Credentials are issued for a principal, whose instance may be `*`. */
 export const principalOf = (agentId: string): string =>

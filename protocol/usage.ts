@@ -8,11 +8,12 @@ export const usageSchema = z.record(z.string(), z.number());
 export const toBillionths = (amount: number): bigint =>
   BigInt(Math.trunc(amount)) * 1_000_000_000n + BigInt(Math.round((amount % 1) * 1e9));
 
+export const fromBillionths = (billionths: bigint): number => Number(`${billionths}e-9`);
+
 export function addUsage(total: Usage | undefined, more: Usage): Usage {
   const sum = { ...total };
   for (const [unit, amount] of Object.entries(more)) {
-    const billionths = toBillionths(sum[unit] ?? 0) + toBillionths(amount);
-    sum[unit] = Number(`${billionths}e-9`);
+    sum[unit] = fromBillionths(toBillionths(sum[unit] ?? 0) + toBillionths(amount));
   }
   return sum;
 }

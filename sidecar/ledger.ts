@@ -9,7 +9,7 @@ import type { Charge, LedgerEntry } from "../protocol/ledger-entry.js";
 import { DEFAULT_TENANT } from "../protocol/options.js";
 import { rounded } from "../protocol/statistics.js";
 import { subjects } from "../protocol/subjects.js";
-import { toBillionths, type Usage } from "../protocol/usage.js";
+import { fromBillionths, toBillionths, type Usage } from "../protocol/usage.js";
 import type { Context } from "./context.js";
 import type { Job } from "./execution/job.js";
 import { entryOf } from "./observe/maps.js";
@@ -100,7 +100,7 @@ export class Ledger {
       const counter = await readMessage(this.#host.broker, SPEND_STREAM, { last_by_subj: subjects.spend(id, unit) });
       const spent = counter ? counterSchema.parse(counter.json()).val : 0n;
       if (spent < toBillionths(amount)) continue;
-      const detail = `The budget of ${amount} ${unit} is used up: ${Number(`${spent}e-9`)} ${unit} were spent.`;
+      const detail = `The budget of ${amount} ${unit} is used up: ${fromBillionths(spent)} ${unit} were spent.`;
       throw new ReachError("BUDGET_EXCEEDED", `${detail} Raise \`budget\` to go further.`);
     }
   }

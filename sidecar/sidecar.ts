@@ -2,8 +2,8 @@ import { setMaxListeners } from "node:events";
 import { Blobs } from "../broker/blobs.js";
 import { BrokerClock } from "../broker/clock.js";
 import { Broker } from "../broker/connection.js";
-import { readSettings } from "../broker/layout.js";
 import { createLog, type Logger } from "../broker/log.js";
+import { readSettings } from "../broker/provision.js";
 import { randomId } from "../broker/random-id.js";
 import { patiently } from "../broker/stream-reader.js";
 import { TaskStore } from "../broker/task-store.js";
@@ -51,6 +51,9 @@ export const DEFAULT_GRACE = 25_000;
 const CLOCK_SYNC_EVERY = 60_000;
 const NO_OPTIONS: WorkOptions = {};
 const NO_ORIGIN: Origin = {};
+
+const needsStoring = (options: WorkOptions) =>
+  options.idempotency_key !== undefined || options.delay || options.callback;
 
 /** One member of the mesh. The SDK embeds it and the binary runs it; every API and link is an adapter around it. */
 export class Sidecar {
@@ -167,7 +170,7 @@ export class Sidecar {
   }
 
   call(capability: string, input: Payload, options = NO_OPTIONS, origin = NO_ORIGIN): Promise<CallResult> {
-    if (options.idempotency_key !== undefined || options.delay || options.callback) {
+    if (needsStoring(options)) {
       return callAsTask(this.tasks, capability, input, options, origin, this.settings.timeout);
     }
     try {
@@ -183,7 +186,7 @@ export class Sidecar {
     options = NO_OPTIONS,
     origin = NO_ORIGIN,
   ): Promise<BroadcastOutcome[]> {
-    if (options.idempotency_key !== undefined || options.delay || options.callback) {
+    if (needsStoring(options)) {
       throw new ReachError(
         "INVALID_INPUT",
         "A broadcast stores nothing, so it takes no idempotency_key, delay or callback.",

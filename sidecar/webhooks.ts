@@ -1,5 +1,5 @@
 import { callbackSecret } from "../broker/callback-secret.js";
-import { readSettings } from "../broker/layout.js";
+import { readSettings } from "../broker/provision.js";
 import { patiently } from "../broker/stream-reader.js";
 import type { Chore } from "../protocol/chore.js";
 import { messageOf, ReachError } from "../protocol/errors.js";

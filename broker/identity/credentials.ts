@@ -39,7 +39,7 @@ function placeCaBeside(folder: MeshFolder, file: string): void {
 }
 
 /** Each holder has a folder, which is all that its machine or container needs. */
-export function credsPath(folder: MeshFolder, id: string): string {
+function credsPath(folder: MeshFolder, id: string): string {
   const parts = id.split(":").filter((part, at) => part !== "*" && (at !== 1 || roleOf(id) === "agent"));
   return folder.path("creds", parts.join("_"), "nats.creds");
 }

@@ -3,7 +3,7 @@ import type { Card } from "../card.js";
 import type { Catalog } from "../catalog.js";
 import { ReachError } from "../errors.js";
 import { type Change, entryOf } from "../index-entries.js";
-import { exactTagSchema, isIdPart, serviceOf } from "../names.js";
+import { covers, exactTagSchema, isIdPart, serviceOf } from "../names.js";
 import { nearestTags, quoted } from "../similar-tags.js";
 import { defineVerb } from "./verb.js";
 
@@ -34,8 +34,6 @@ export const pinSchema = z.strictObject({
   target: targetSchema,
   strict: z.boolean().default(false),
 });
-
-const covers = (target: string, agentId: string): boolean => target === agentId || target === serviceOf(agentId);
 
 const cardsOf = (target: string, catalog: Catalog): Card[] =>
   [...catalog.all("agent").values()].filter((card) => covers(target, card.agent_id));

@@ -1,7 +1,9 @@
 // A workflow as people write it. Parsing changes no value's spelling, so its output can be stored and parsed again.
+
 import { z } from "zod";
 import { tagSchema } from "../names.js";
 import type { WorkOptions } from "../options.js";
+import { anyObject, fields, httpUrl } from "../schema-parts.js";
 
 export const MAX_STEPS = 2000;
 export const MAX_WORKFLOW_DEPTH = 8;
@@ -58,13 +60,8 @@ export interface WorkflowDefinition {
   alert?: string;
 }
 
-/** An object whose keys are all known. A key with no value counts as left out, except where null is a value. */
-const fields = <Shape extends z.ZodRawShape>(shape: Shape) =>
-  z.preprocess((given) => {
-    if (typeof given !== "object" || given === null || Array.isArray(given)) return given;
-    const kept = ([key, value]: [string, unknown]) => value !== null || key === "input" || key === "output";
-    return Object.fromEntries(Object.entries(given).filter(kept));
-  }, z.strictObject(shape));
+/** Null is a value for an input and an output. */
+const section = <Shape extends z.ZodRawShape>(shape: Shape) => fields(shape, ["input", "output"]);
 
 const scalar = z.union([z.string(), z.number(), z.bigint().transform(String)], "must be text or a number");
 const scalars = z.union([scalar, z.array(scalar)], "must be one value or a list");
@@ -80,7 +77,7 @@ const optionsShape = {
   idempotency_key: scalar.describe("One key gives one task, across all runs"),
   requires: scalars.describe("More tags that the agent must offer"),
   prefers: scalars.describe("Tags that raise an agent's score"),
-  attributes: z.record(z.string(), z.unknown()).describe("Values for the agents' constraints"),
+  attributes: anyObject.describe("Values for the agents' constraints"),
   target: z.string().describe("The only agent that may take it"),
   profile: z.string().describe("How candidates are scored"),
   session: z.string().describe("Work with the same session goes to the same agent"),
@@ -107,9 +104,9 @@ const actionShape = z
   })
   .partial().shape;
 
-const actionSchema = z.union([tagSchema, fields(actionShape)], "must be a capability's name, or {capability, input}");
+const actionSchema = z.union([tagSchema, section(actionShape)], "must be a capability's name, or {capability, input}");
 
-const stepSchema = fields({
+const stepSchema = section({
   ...actionShape,
   ...z
     .object({
@@ -155,15 +152,11 @@ const stepsSchema = z.preprocess(
   z.record(z.string(), stepSchema).refine((steps) => Object.keys(steps).length > 0, "needs at least one step"),
 );
 
-export const workflowSchema: z.ZodType<WorkflowDefinition> = fields({
+export const workflowSchema: z.ZodType<WorkflowDefinition> = section({
   $schema: z.string().optional(),
   name: titleSchema.optional(),
   description: z.string().max(4000).optional(),
   steps: stepsSchema.describe("The steps by name. Those that do not need each other run in parallel"),
   output: z.unknown().optional().describe("The run's result. The default is every step's result"),
-  alert: z
-    .url({ protocol: /^https?$/, error: "must be an http or https URL" })
-    .max(2048)
-    .optional()
-    .describe("Gets a signed webhook when a run fails"),
+  alert: httpUrl().max(2048).optional().describe("Gets a signed webhook when a run fails"),
 });

@@ -2,7 +2,7 @@ import { ReachError } from "../errors.js";
 import { isBlob, Payload } from "../payload.js";
 import { membersOf } from "./members.js";
 import type { RunState, StepState } from "./run-state.js";
-import { joinJson, Scope, type Variables } from "./scope.js";
+import { arrayOf, Scope, type Variables } from "./scope.js";
 
 /** The packed parts of a step's result. */
 export function partsOf({ step, status, units, count, answer }: StepState): string[] {
@@ -49,16 +49,7 @@ export class Results {
     if (result) return result;
     const state = this.#state.stepNamed(name);
     const parts = partsOf(state).map((packed) => this.unpack(packed));
-    result = parts[0] ?? Payload.NULL;
-    if (state.step.forEach && state.status !== "skipped") {
-      result = Payload.fromLine(
-        joinJson(
-          "[",
-          parts.map(({ json }) => json),
-          "]",
-        ),
-      );
-    }
+    result = state.step.forEach && state.status !== "skipped" ? arrayOf(parts) : (parts[0] ?? Payload.NULL);
     this.#results.set(name, result);
     this.size += result.line.length;
     return result;

@@ -40,18 +40,19 @@ export class Scope {
 }
 
 /** Joins pieces of JSON, and refuses a result that is too large before it is built. */
-export function joinJson(open: string, parts: string[], close: string): string {
+function joinJson(open: string, parts: string[], close: string): Payload {
   let length = 0;
   for (const part of parts) length += part.length + 1;
   if (length > MAX_PAYLOAD_BYTES) throw payloadTooLarge();
-  return open + parts.join(",") + close;
+  return Payload.fromLine(open + parts.join(",") + close);
 }
 
-export const objectOf = (members: [string, Payload][]): Payload =>
-  Payload.fromLine(
-    joinJson(
-      "{",
-      members.map(([key, value]) => `${JSON.stringify(key)}:${value.json}`),
-      "}",
-    ),
-  );
+export function arrayOf(items: Payload[]): Payload {
+  const parts = items.map(({ json }) => json);
+  return joinJson("[", parts, "]");
+}
+
+export function objectOf(members: [string, Payload][]): Payload {
+  const parts = members.map(([key, value]) => `${JSON.stringify(key)}:${value.json}`);
+  return joinJson("{", parts, "}");
+}

@@ -5,7 +5,7 @@ import { messageOf, ReachError } from "../errors.js";
 import { stringifyJson } from "../json.js";
 import { MAX_PAYLOAD_BYTES, Payload, payloadTooLarge } from "../payload.js";
 import { membersOf } from "./members.js";
-import { joinJson, objectOf, type Scope, type Variables } from "./scope.js";
+import { arrayOf, objectOf, type Scope, type Variables } from "./scope.js";
 
 export type Template = (scope: Scope) => Payload;
 
@@ -38,14 +38,7 @@ export function compileTemplate(value: unknown, path: Path, around: Surroundings
     }
   } else if (Array.isArray(value)) {
     const items = value.map((item, at) => compileTemplate(item, [...path, at], around));
-    return (scope) =>
-      Payload.fromLine(
-        joinJson(
-          "[",
-          items.map((item) => item(scope).json),
-          "]",
-        ),
-      );
+    return (scope) => arrayOf(items.map((item) => item(scope)));
   } else if (typeof value === "object" && value !== null) {
     const fields = Object.entries(value).map(
       ([key, item]) => [key, compileTemplate(item, [...path, key], around)] as const,

@@ -5,6 +5,7 @@ import { subjects } from "../../protocol/subjects.js";
 import type { Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import type { Job } from "../execution/job.js";
+import { PerSecond } from "../per-second.js";
 import type { Route } from "../routing/router.js";
 import { Ticker } from "../ticker.js";
 
@@ -68,8 +69,7 @@ export class CallLog {
   readonly #host: LogHost;
   readonly #open = new Set<CallNote | Job>();
   readonly #ticker = new Ticker(SHOW_OPEN_AFTER, () => this.#showOpen());
-  #second = 0;
-  #troubles = 0;
+  readonly #troubles = new PerSecond(TROUBLES_PER_SECOND);
 
   constructor(host: LogHost) {
     this.#host = host;
@@ -88,7 +88,7 @@ export class CallLog {
   ended(note: CallNote, error: ReachError | undefined, usage: Usage | undefined): void {
     this.#open.delete(note);
     const { event } = note;
-    if (!event.work.sampled && !this.#admitTrouble()) return;
+    if (!event.work.sampled && !this.#troubles.admits()) return;
     const ended_at = this.#host.clock.at(performance.now());
     const last = event.deliveries.at(-1);
     if (last && !last.error) Object.assign(last, { ended_at, error: error && brief(error) });
@@ -97,7 +97,7 @@ export class CallLog {
 
   ran(job: Job, error: ReachError | undefined): void {
     if (job.work.sampled) this.#open.delete(job);
-    else if ((!error && job.attempt === 1) || !this.#admitTrouble()) return;
+    else if ((!error && job.attempt === 1) || !this.#troubles.admits()) return;
     const ended_at = this.#host.clock.at(job.endedAt ?? job.startedAt);
     this.#publish({ ...this.#describe(job), ended_at, error: error && brief(error) });
   }
@@ -116,13 +116,6 @@ export class CallLog {
     const { clock, self } = this.#host;
     const times = { started_at: clock.at(startedAt), expires_at: clock.at(deadline) };
     return { v: 1, type: "ran", work, agent: self.agent_id, attempt, span_id: spanId, ...times };
-  }
-
-  #admitTrouble(): boolean {
-    const second = Math.floor(performance.now() / 1000);
-    if (second !== this.#second) this.#troubles = 0;
-    this.#second = second;
-    return this.#troubles++ < TROUBLES_PER_SECOND;
   }
 
   #publish(event: CallEvent): void {

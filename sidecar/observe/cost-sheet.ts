@@ -1,6 +1,6 @@
 import type { Charge } from "../../protocol/ledger-entry.js";
 import type { CostDimension, CostRow, Costs, CostTotal } from "../../protocol/reports.js";
-import { toBillionths } from "../../protocol/usage.js";
+import { fromBillionths, toBillionths } from "../../protocol/usage.js";
 import { entryOf } from "./maps.js";
 
 export type CostKey = Partial<Record<CostDimension, string | null>>;
@@ -24,7 +24,7 @@ export class CostSum {
   }
 
   get total(): CostTotal {
-    const usage = Object.fromEntries(Array.from(this.#billionths, ([unit, amount]) => [unit, Number(`${amount}e-9`)]));
+    const usage = Object.fromEntries(Array.from(this.#billionths, ([unit, amount]) => [unit, fromBillionths(amount)]));
     return { attempts: this.#attempts, run_ms: this.#microseconds / 1000, usage };
   }
 

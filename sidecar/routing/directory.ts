@@ -7,6 +7,7 @@ import { ReachError } from "../../protocol/errors.js";
 import { roleOf } from "../../protocol/names.js";
 import type { Settings } from "../../protocol/settings.js";
 import { addressOf, type Member, subjects } from "../../protocol/subjects.js";
+import { PerSecond } from "../per-second.js";
 import { Discovery } from "./discovery.js";
 import { MeshView } from "./mesh-view.js";
 import { RegistryClient } from "./registry-client.js";
@@ -29,7 +30,8 @@ export class Directory extends MeshView {
   readonly #options: DirectoryOptions;
   readonly #follower: IndexFollower;
   readonly #discovery: Discovery;
-  readonly #denials = { second: 0, recorded: 0, skipped: 0 };
+  readonly #denials = new PerSecond(DENIALS_PER_SECOND);
+  #unrecordedDenials = 0;
 
   private constructor(options: DirectoryOptions) {
     const { broker, self, settings } = options;
@@ -39,7 +41,6 @@ export class Directory extends MeshView {
     this.registry = new RegistryClient(broker, addressOf(self), settings.heartbeat);
     this.sessions = sessionStore(broker);
     this.#discovery = new Discovery(broker, self, this, this.registry);
-    this.#discovery.watchesAll = roleOf(self.agent_id) === "gateway";
     this.registry.onPulse((seq) => seq > this.#follower.seq && this.#follower.check());
   }
 
@@ -79,16 +80,12 @@ export class Directory extends MeshView {
   }
 
   deny(caller: string, capability: string, tenant: string): void {
-    const denials = this.#denials;
-    const second = Math.floor(performance.now() / 1000);
-    if (second !== denials.second) Object.assign(denials, { second, recorded: 0 });
-    if (++denials.recorded > DENIALS_PER_SECOND) denials.skipped++;
-    else {
-      const denial = { caller, capability, tenant, count: denials.skipped + 1 };
-      denials.skipped = 0;
-      this.#options.log.warn(denial, "The access policy denied a request");
-      this.record("denied", denial);
-    }
+    this.#unrecordedDenials++;
+    if (!this.#denials.admits()) return;
+    const denial = { caller, capability, tenant, count: this.#unrecordedDenials };
+    this.#unrecordedDenials = 0;
+    this.#options.log.warn(denial, "The access policy denied a request");
+    this.record("denied", denial);
   }
 
   /** Publishes an event, which the audit stream keeps. */

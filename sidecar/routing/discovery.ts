@@ -1,9 +1,11 @@
 // Without the registry the index stands still, so sidecars learn of each other directly. Cards travel on subjects
 // that end in their sender's address, which the broker checks: no sidecar can speak for another.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Msg, RequestError, type Subscription } from "@nats-io/transport-node";
 import type { Broker } from "../../broker/connection.js";
 import { type Card, cardSchema } from "../../protocol/card.js";
+import { roleOf } from "../../protocol/names.js";
 import { ANY_ADDRESS, addressOf, type Member, principalOf, senderOf, subjects } from "../../protocol/subjects.js";
 import type { MeshView } from "./mesh-view.js";
 import type { RegistryClient } from "./registry-client.js";
@@ -35,14 +37,15 @@ export class Discovery {
   /** When the latest full roll call for each tag began. */
   readonly #calledAt = new Map<string, number>();
   readonly #heardAt = new WeakMap<Card, number>();
-  /** Set for a gateway, which lists every agent and so keeps track of them all. */
-  watchesAll = false;
+  /** A gateway lists every agent, and so keeps track of them all. */
+  readonly #watchesAll: boolean;
 
   constructor(broker: Broker, self: Member, view: MeshView, registry: RegistryClient) {
     this.#broker = broker;
     this.#view = view;
     this.#registry = registry;
     this.#address = addressOf(self);
+    this.#watchesAll = roleOf(self.agent_id) === "gateway";
     const on = (topic: string, listener: (message: Msg) => void) =>
       broker.listen(subjects.gossip(topic, ANY_ADDRESS), listener);
     this.#subscriptions = [
@@ -162,7 +165,7 @@ export class Discovery {
     }
     if (this.#registry.upFor > settings.unhealthy_after) roster.forgetHeardBefore(now - settings.unhealthy_after);
     if (!this.#broker.connected || (this.#registry.isUp && !roster.hasMissing)) return;
-    const tags = this.watchesAll ? ["*"] : [...this.#usedAt.keys()];
+    const tags = this.#watchesAll ? ["*"] : [...this.#usedAt.keys()];
     if (tags.length > 0) void this.rollCall(tags, WINDOW.long);
   }
 }

@@ -1,9 +1,10 @@
 import type { Capability, Card } from "../../protocol/card.js";
 import { serviceOf } from "../../protocol/names.js";
+import { groupBy } from "../observe/maps.js";
 import type { Latency, Vitals } from "./vitals.js";
 
 /** Work goes to the first of these that has a usable agent. */
-export const RANKS = ["pinned", "primary", "backup", "peer"] as const;
+const RANKS = ["pinned", "primary", "backup", "peer"] as const;
 export type Rank = (typeof RANKS)[number];
 
 /** An agent that passed the hard filter. */
@@ -43,17 +44,6 @@ export interface Tier extends Group {
 export interface Field {
   readonly tiers: Tier[];
   readonly byId: Map<string, Candidate>;
-}
-
-export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }
 
 function toGroup(members: Candidate[]): Group {

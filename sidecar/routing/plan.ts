@@ -5,7 +5,7 @@ import type { Capability, Card } from "../../protocol/card.js";
 import { type Constraint, compileConstraint } from "../../protocol/constraint.js";
 import { Facts } from "../../protocol/facts.js";
 import { stringifyJson } from "../../protocol/json.js";
-import { isPeer, serviceOf } from "../../protocol/names.js";
+import { covers, isPeer } from "../../protocol/names.js";
 import { type Candidate, type Field, type Rank, toField } from "./field.js";
 import type { Health } from "./health.js";
 import type { MeshView } from "./mesh-view.js";
@@ -144,7 +144,7 @@ export class Plan {
   #admit(card: Card, capability: Capability, closeness: number): Candidate | Exclusion {
     const view = this.#view;
     const pin = this.#pin;
-    const isPinned = pin && (pin.target === card.agent_id || pin.target === serviceOf(card.agent_id));
+    const isPinned = pin && covers(pin.target, card.agent_id);
     if (pin?.strict && !isPinned) return { cause: "unavailable", why: `the capability is pinned to ${pin.target}` };
     const why = view.idleReason(card);
     if (why) return { cause: "unavailable", why };

@@ -11,10 +11,13 @@ import { addRun, type Histogram } from "../../protocol/run-times.js";
 import type { Settings } from "../../protocol/settings.js";
 import { nearDuplicateWarnings } from "../../protocol/similar-tags.js";
 import { ANY_ADDRESS, addressOf, senderOf, subjects } from "../../protocol/subjects.js";
+import { entryOf } from "../observe/maps.js";
 import type { Directory } from "./directory.js";
 import { answerTopic } from "./discovery.js";
 
 const REGISTRY_TIMEOUT = 2000;
+
+const newHistogram = (): Histogram => ({});
 
 export interface PresenceOptions {
   broker: Broker;
@@ -76,10 +79,6 @@ export class Presence {
     return presence;
   }
 
-  get card(): Card {
-    return this.#card;
-  }
-
   setStatus(status: Card["status"]): void {
     if (status !== this.#card.status) this.change({ status });
   }
@@ -93,12 +92,7 @@ export class Presence {
 
   /** Feeds the learned timeouts. Runs that timed out count too. */
   recordRun(capability: string, ms: number): void {
-    let histogram = this.#runs.get(capability);
-    if (!histogram) {
-      histogram = {};
-      this.#runs.set(capability, histogram);
-    }
-    addRun(histogram, ms);
+    addRun(entryOf(this.#runs, capability, newHistogram), ms);
   }
 
   leave(): Promise<void> {

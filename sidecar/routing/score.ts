@@ -10,7 +10,7 @@ const OPTIMISM = 0.5;
 const LOWEST_SUCCESS = 0.01;
 
 /** How many run times a new piece of work can expect to take, with `load` pieces there before it. */
-export function slowdown(load: number, capacity: number): number {
+function slowdown(load: number, capacity: number): number {
   const waiting = Math.max(0, load + 1 - capacity);
   return 1 + 0.25 * Math.min(load, 1) + (load + waiting) / capacity;
 }

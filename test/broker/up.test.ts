@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ApiTokens } from "../../broker/api-tokens.js";
 import { Broker } from "../../broker/connection.js";
-import { readSettings } from "../../broker/layout.js";
+import { readSettings } from "../../broker/provision.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import { startLocalMesh } from "../../cli/local-mesh.js";
 import { testBroker } from "../support/broker.js";

@@ -1,5 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { INDEX_STREAM, provision } from "../../broker/layout.js";
+import { INDEX_STREAM } from "../../broker/layout.js";
+import { provision } from "../../broker/provision.js";
 import { Payload } from "../../protocol/payload.js";
 import { addressOf, subjects } from "../../protocol/subjects.js";
 import { cardOf } from "../routing/simulation.js";

@@ -1,9 +1,10 @@
 import { Broker } from "../../broker/connection.js";
 import { writeDeployment } from "../../broker/deployment.js";
-import { provision, TASK_STREAM } from "../../broker/layout.js";
+import { TASK_STREAM } from "../../broker/layout.js";
 import { MeshFolder } from "../../broker/mesh-folder.js";
 import { findNatsServer } from "../../broker/nats-binary.js";
 import { NatsProcess } from "../../broker/nats-process.js";
+import { provision } from "../../broker/provision.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
 import { cleanUp, tempDir } from "./cleanup.js";

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { BrokerClock } from "../../broker/clock.js";
 import { Broker } from "../../broker/connection.js";
-import { readSettings, TASK_STREAM } from "../../broker/layout.js";
+import { TASK_STREAM } from "../../broker/layout.js";
 import { createLog } from "../../broker/log.js";
+import { readSettings } from "../../broker/provision.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import { Payload } from "../../protocol/payload.js";
 import { cleanTasks } from "../../registry/cleaner.js";
