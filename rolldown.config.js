@@ -2,7 +2,31 @@ import { readdirSync, readFileSync } from "node:fs";
 import { defineConfig } from "rolldown";
 
 /** Loaded only by the features that need them, so bundling would gain nothing. */
-const LEFT_OUT = /^(#|@a2a-js\/|@modelcontextprotocol\/|@opentelemetry\/|@peculiar\/|reflect-metadata|openai)/;
+const LEFT_OUT = /^(#|@a2a-js\/|@modelcontextprotocol\/|@opentelemetry\/(?!api$)|@peculiar\/|reflect-metadata|openai)/;
+
+/** Fastify loads these only for `inject` and for routes with JSON schemas, and our servers use neither. */
+const UNUSED = /^(@fastify\/(ajv|fast-json-stringify)-compiler|light-my-request)$/;
+
+/** Takes only what is used from Node and from two large libraries. Each line of loaded code stays in memory. */
+const lean = {
+  name: "lean",
+  resolveId(id, importer, { kind }) {
+    // Importing a built-in module reads all its lazy exports, which for node:http alone loads a whole fetch.
+    if (id === "node:http" && kind === "import-statement") return `\0require:${id}`;
+    if (id === "undici" && /links[\\/]http-client\.ts$/.test(importer)) return "\0undici-client";
+  },
+  load(id) {
+    if (id.startsWith("\0require:")) return `module.exports = require("${id.slice("\0require:".length)}");`;
+    if (id !== "\0undici-client") return;
+    return `export { default as Client } from "undici/lib/dispatcher/client.js";
+      export { default as buildConnector } from "undici/lib/core/connect.js";`;
+  },
+  transform: {
+    // The export `z` is an object that holds all of zod, with every language's messages.
+    filter: { id: /\.ts$/ },
+    handler: (code) => code.replace('import { z } from "zod"', 'import * as z from "zod"'),
+  },
+};
 
 /** Ships the licence of each package that is bundled. */
 const licences = {
@@ -37,12 +61,14 @@ export default defineConfig([
     // One sidecar runs beside every agent, and loading 700 files costs it time and memory.
     input: { cli: "cli/main.ts", keeper: "sidecar/keeper/thread.ts" },
     platform: "node",
-    external: LEFT_OUT,
-    plugins: [licences],
+    external: [LEFT_OUT, UNUSED],
+    plugins: [lean, licences],
     output: {
       dir: "dist",
       chunkFileNames: "bin-[name]-[hash].js",
-      minify: { mangle: { keepNames: true }, compress: true },
+      // One character outside Latin-1 would make V8 keep a whole file at two bytes a character.
+      minify: { mangle: { keepNames: true }, compress: true, codegen: { asciiOnly: true } },
+      comments: false,
     },
   },
 ]);

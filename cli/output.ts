@@ -1,14 +1,10 @@
-import { stripVTControlCharacters } from "node:util";
 import stringWidth from "string-width";
 import { type Cell, formatCsv } from "../protocol/csv.js";
 import { stringifyJson } from "../protocol/json.js";
 import type { Usage } from "../protocol/usage.js";
+import { plain } from "./print-error.js";
 
-export type { Cell };
-
-/** Text on one line, without the characters that steer a terminal or reorder what it shows. */
-export const plain = (text: string): string =>
-  stripVTControlCharacters(text).replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]+/gu, " ");
+export { type Cell, plain };
 
 /** For JSON or quoted YAML: escapes those of the same characters that their writers leave as they are. */
 export const escapeControls = (text: string): string =>
@@ -46,11 +42,3 @@ export const printTable = (header: string[], rows: Cell[][]): void => console.lo
 export const printCsv = (header: string[], rows: Cell[][]): void => void process.stdout.write(formatCsv(header, rows));
 
 export const printJson = (value: unknown): void => console.log(escapeControls(stringifyJson(value, 2)));
-
-/** One line on stderr. REACH_DEBUG adds the stack. */
-export function printError(error: unknown): void {
-  const known = error instanceof Error && error.name === "ReachError" && "code" in error;
-  const message = error instanceof Error ? error.message : String(error);
-  console.error(plain(`${known && error.code !== "SETUP" ? error.code : "error"}: ${message}`));
-  if (process.env.REACH_DEBUG) console.error(error);
-}

@@ -1,4 +1,4 @@
-import { printError } from "./output.js";
+import { printError } from "./print-error.js";
 
 /** `npm start` passes Ctrl-C on although the terminal has already sent it, so one press can arrive twice. */
 const SAME_PRESS_MS = 500;

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { z } from "zod";
 import { stopOnSignal } from "../signals.js";
 
 export function register(program: Command): void {
@@ -15,7 +16,6 @@ export function register(program: Command): void {
     .option("--max-tokens <count>", "the most tokens that the model may use for one goal", "200000")
     .option("--budget <amount>", "the most that a planned run may spend, such as 5USD")
     .action(async (flags: Record<string, string>) => {
-      const { z } = await import("zod");
       const { parseInput } = await import("../../protocol/errors.js");
       const { agentIdSchema } = await import("../../protocol/names.js");
       const { budgetSchema } = await import("../../protocol/usage.js");

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { ReachError } from "../../protocol/errors.js";
-import { printJson } from "../output.js";
 import { stopOnSignal } from "../signals.js";
+import { collectStartGarbage } from "../start-garbage.js";
 
 const collect = (value: string, earlier: string[] = []) => [...earlier, value];
 
@@ -40,7 +40,7 @@ export function register(program: Command): void {
         }
         const spec = (await import("../../protocol/manifest.js")).specOf(manifest);
         (await import("../../protocol/card-checks.js")).checkCard(spec);
-        return printJson(spec);
+        return (await import("../output.js")).printJson(spec);
       }
       const { Standalone } = await import("../../sidecar/api/standalone.js");
       const starting = Standalone.start({ ...options, manifest, link });
@@ -48,5 +48,6 @@ export function register(program: Command): void {
       const { sidecar, url } = await starting;
       console.log(`${sidecar.id} is ready at ${url}`);
       process.send?.({ ready: true, url });
+      collectStartGarbage();
     });
 }

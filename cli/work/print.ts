@@ -4,7 +4,8 @@ import { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
 import type { Usage } from "../../protocol/usage.js";
 import type { TaskView } from "../../sidecar/requests.js";
-import { type Cell, formatTable, plain, printError } from "../output.js";
+import { type Cell, formatTable, plain } from "../output.js";
+import { printError } from "../print-error.js";
 
 /** The exit code of a wait that ran out while the task went on. */
 const STILL_RUNNING = 2;

@@ -39,12 +39,12 @@ export class Endpoint {
   constructor(client: HttpClient, url: URL, headers: Record<string, string>) {
     this.client = client;
     this.#path = url.pathname + url.search;
-    const all = new Headers({ "content-type": "application/json" });
+    const all = new Map([["content-type", "application/json"]]);
     if (url.username) {
       const credentials = Buffer.from(fromSubject(`${url.username}:${url.password}`));
       all.set("authorization", `Basic ${credentials.toString("base64")}`);
     }
-    for (const [name, value] of Object.entries(headers)) all.set(name, value);
+    for (const [name, value] of Object.entries(headers)) all.set(name.toLowerCase(), value.trim());
     this.#headers = [...all].flat();
   }
 

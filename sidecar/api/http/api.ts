@@ -43,3 +43,12 @@ declare module "fastify" {
 
 /** Route options that describe a route: `app.get(path, documented({ summary }), handler)`. */
 export const documented = (doc: RouteDoc) => ({ config: { doc } });
+
+function refuseSchema(): never {
+  throw new Error(
+    "A route has a JSON schema. Parse its input with zod in the handler, and describe it with `documented`.",
+  );
+}
+
+/** Without this, Fastify loads two schema compilers that no route uses. */
+export const NO_SCHEMAS = { compilersFactory: { buildValidator: refuseSchema, buildSerializer: refuseSchema } };

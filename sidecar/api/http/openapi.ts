@@ -1,7 +1,7 @@
 import { type FastifyInstance, fastify, type RouteOptions } from "fastify";
 import { z } from "zod";
 import manifest from "../../../package.json" with { type: "json" };
-import { documented } from "./api.js";
+import { documented, NO_SCHEMAS } from "./api.js";
 import { problemSchema } from "./schemas.js";
 
 /** Serves /openapi.json for the routes that are added after this. Its libraries load on the first request. */
@@ -18,7 +18,7 @@ export function serveOpenApi(app: FastifyInstance): void {
 async function describe(routes: RouteOptions[]): Promise<unknown> {
   const { default: swagger } = await import("@fastify/swagger");
   const { jsonSchemaTransform, serializerCompiler, validatorCompiler } = await import("fastify-type-provider-zod");
-  const outline = fastify({ exposeHeadRoutes: false });
+  const outline = fastify({ exposeHeadRoutes: false, schemaController: NO_SCHEMAS });
   outline.setValidatorCompiler(validatorCompiler).setSerializerCompiler(serializerCompiler);
   await outline.register(swagger, {
     openapi: {

@@ -6,7 +6,7 @@ import { randomId } from "../../../broker/random-id.js";
 import { messageOf, ReachError } from "../../../protocol/errors.js";
 import { MAX_PAYLOAD_BYTES } from "../../../protocol/payload.js";
 import { problemOf } from "../problem.js";
-import type { Api } from "./api.js";
+import { type Api, NO_SCHEMAS } from "./api.js";
 import { checkToken, type GuardOptions, SiteGuard } from "./guard.js";
 import { serveOpenApi } from "./openapi.js";
 import { replayEncoded } from "./raw-url.js";
@@ -42,6 +42,7 @@ export class HttpServer {
       routerOptions: { maxParamLength: 4096, ignoreTrailingSlash: true },
       exposeHeadRoutes: false,
       return503OnClosing: false,
+      schemaController: NO_SCHEMAS,
       clientErrorHandler: (cause, socket) => {
         if (!replayEncoded(this.#app.server, cause, socket)) refuseUnreadable(cause, socket);
       },
