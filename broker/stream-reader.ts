@@ -28,19 +28,6 @@ export async function patiently<T>(broker: Broker, request: () => Promise<T>): P
   }
 }
 
-/** In nanoseconds. Followers hear from their leader every second, and elect another after four at the soonest. */
-const LEADER_LEASE = 3e9;
-
-/** A leader that is cut off goes on answering for some seconds after it was replaced. Waits for one with a majority. */
-export function awaitLeader(broker: Broker, stream: string): Promise<void> {
-  return patiently(broker, async () => {
-    const { cluster, config } = await broker.jsm.streams.info(stream);
-    const following = cluster?.replicas?.filter(({ active }) => active > 0 && active < LEADER_LEASE) ?? [];
-    if (config.num_replicas === 1 || (cluster?.leader && 2 * (following.length + 1) > config.num_replicas)) return;
-    throw new Error("no leader has a majority");
-  });
-}
-
 /** One message, from the stream's leader and not from a replica that may lag. */
 export async function readMessage(
   broker: Broker,

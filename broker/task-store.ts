@@ -1,12 +1,14 @@
 import type { StoredMsg } from "@nats-io/jetstream";
+import { ReachError } from "../protocol/errors.js";
 import { subjects } from "../protocol/subjects.js";
 import { decodeRecord, encodeRecord, isNested, isRunning, levelOf, type Task } from "../protocol/task.js";
 import { choresFor, step, type TaskChange } from "../protocol/task-machine.js";
 import type { BrokerClock } from "./clock.js";
 import type { Broker } from "./connection.js";
 import { TASK_STREAM } from "./layout.js";
-import { awaitLeader, readMessage, readPages } from "./stream-reader.js";
-import { choreWrite, type Write, Writer } from "./writer.js";
+import { LeaderLease } from "./leader-lease.js";
+import { readMessage, readPages } from "./stream-reader.js";
+import { choreWrite, maybeStored, type Write, Writer } from "./writer.js";
 
 export interface StoredTask {
   task: Task;
@@ -48,18 +50,22 @@ export class TaskStore {
   onCreate: (task: Task) => void = () => {};
   readonly #broker: Broker;
   readonly #clock: BrokerClock;
+  readonly #leader: LeaderLease;
 
   constructor(broker: Broker, clock: BrokerClock) {
     this.#broker = broker;
     this.#clock = clock;
+    this.#leader = new LeaderLease(broker, TASK_STREAM);
     this.writer = new Writer(broker);
   }
 
-  /** A missing record voids a queue entry and answers `NOT_FOUND`, so only a leader in office may say so. */
+  /** Only a leader in office may answer. A missing record voids a queue entry, so that is confirmed afresh. */
   async read(id: string): Promise<StoredTask | undefined> {
+    if (!this.#broker.nc.info?.cluster) return this.peek(id);
+    await this.#leader.confirm();
     const found = await this.peek(id);
-    if (found || !this.#broker.nc.info?.cluster) return found;
-    await awaitLeader(this.#broker, TASK_STREAM);
+    if (found) return found;
+    await this.#leader.confirmAfresh();
     return this.peek(id);
   }
 
@@ -108,18 +114,26 @@ export class TaskStore {
   async create(task: Task, input: string, fresh: boolean): Promise<StoredTask | undefined> {
     const writes = this.writesFor(undefined, task, { body: input });
     const [record, entry] = writes;
-    // Two single writes are quicker than a batch. If only the first lands, the task was never accepted.
+    // Two single writes are quicker than a batch. If only the first lands, the registry queues the task later.
     if (fresh && record && entry && writes.length === 2 && task.state === "routing" && this.writer.quiet) {
       const seq = await this.writer.commit([record]);
-      if (seq !== undefined) await this.writer.commit([{ ...entry, headers: { [RECORD_SEQ_HEADER]: String(seq) } }]);
+      const headers = { [RECORD_SEQ_HEADER]: String(seq) };
+      if (seq !== undefined)
+        await this.writer
+          .commit([{ ...entry, headers }])
+          .catch((error: unknown) => Promise.reject(maybeStored(ReachError.from(error))));
       return this.written(seq, task, input, undefined);
     }
     return this.written(await this.writer.commit(writes), task, input, undefined);
   }
 
   /** Gives a running task that was handed over a queue entry, so that it is taken over if its owner dies. */
-  async secure({ task, seq }: StoredTask): Promise<void> {
-    if (!task.handed || !isRunning(task.state)) return;
+  async secure(stored: StoredTask): Promise<void> {
+    if (stored.task.handed && isRunning(stored.task.state)) await this.enqueue(stored);
+  }
+
+  /** Adds a queue entry for a record that is already stored. */
+  async enqueue({ task, seq }: StoredTask): Promise<void> {
     const headers = { [RECORD_SEQ_HEADER]: String(seq) };
     await this.writer.commit([{ subject: queueOf(task), body: JSON.stringify(task), headers }]);
   }

@@ -18,6 +18,7 @@ import { cleanTasks } from "./cleaner.js";
 import { keepDailyBackup } from "./daily-backup.js";
 import { IndexStore } from "./index-store.js";
 import { Membership } from "./membership.js";
+import { StrandedTasks } from "./stranded-tasks.js";
 import { TimeoutLearner } from "./timeout-learner.js";
 
 /** Registries share requests through this queue group. Each of them hears every heartbeat. */
@@ -117,6 +118,8 @@ export class Registry {
     this.#every(HOUR, "compact the index", () => store.compact());
     this.#every(HOUR, "read the broker's clock", () => clock.sync());
     this.#every(Math.min(settings.retention / 2, 60_000), "clean up", () => cleanTasks(broker, settings, clock, log));
+    const stranded = new StrandedTasks({ broker, settings, log }, clock);
+    this.#every(6 * settings.lease, "look for tasks with no queue entry", () => stranded.rescue());
     await broker.nc.flush();
   }
 

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { USAGE_STREAM } from "../../broker/layout.js";
 import { firstLineOf, type Line } from "../../broker/stream-cursor.js";
+import { Follower } from "../../broker/stream-follower.js";
 import { readPages } from "../../broker/stream-reader.js";
 import { type Charge, ledgerEntrySchema } from "../../protocol/ledger-entry.js";
 import type { CostQuery } from "../../protocol/queries.js";
@@ -9,7 +10,6 @@ import { subjects } from "../../protocol/subjects.js";
 import { usageSchema } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import { type CostKey, CostSheet } from "./cost-sheet.js";
-import { Follower } from "./follower.js";
 import { isoOf } from "./hop.js";
 import { entryOf } from "./maps.js";
 import { SharedView } from "./shared-view.js";
@@ -69,7 +69,7 @@ export class CostBook {
   }
 
   serve(): void {
-    void this.#follower.follow(() => this.#shared.serve());
+    void this.#follower.follow(this.#context.closed, () => this.#shared.serve());
   }
 
   costs({ by, since, until, limit, ...filter }: CostQuery & { limit: number }): Promise<Costs> {

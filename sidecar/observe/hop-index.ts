@@ -1,11 +1,11 @@
 import type { StoredMsg } from "@nats-io/jetstream";
 import type { Line } from "../../broker/stream-cursor.js";
+import { Follower } from "../../broker/stream-follower.js";
 import { readMessage } from "../../broker/stream-reader.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { DEFAULT_TENANT } from "../../protocol/options.js";
 import type { Context } from "../context.js";
-import { Follower } from "./follower.js";
 import { type Found, foundSchema, type HopQuery, HopTable, hopQuerySchema } from "./hop-table.js";
 import { readEach } from "./maps.js";
 import { SharedView } from "./shared-view.js";
@@ -58,7 +58,7 @@ export class HopIndex {
 
   /** Follows the stream in the background, and answers other sidecars once it has caught up. */
   serve(): void {
-    void this.#follower.follow(() => this.#shared.serve());
+    void this.#follower.follow(this.#context.closed, () => this.#shared.serve());
   }
 
   find(query: HopQuery): Promise<Found> {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Broker } from "../../broker/connection.js";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { consumerOf, listQueues } from "../../broker/queues.js";
 import { storageFull } from "../../broker/writer.js";
@@ -29,7 +30,17 @@ export const BACKLOG_TOPIC = "backlog";
 
 /** A full store would refuse outcomes too, so submissions stop well before. */
 const STORAGE_SHARE = 0.8;
-const RECOUNT_EVERY = 100;
+const ASK_EVERY = 100;
+/** No pool has this name. */
+const STORAGE = "";
+
+export const isShort = ({ used, limit }: BacklogReport["storage"]): boolean =>
+  limit > 0 && used >= limit * STORAGE_SHARE;
+
+export async function readStorage({ jsm }: Broker): Promise<BacklogReport["storage"]> {
+  const { storage, limits } = await jsm.getAccountInfo();
+  return { used: storage, limit: limits.max_storage };
+}
 
 /** This sidecar's estimate of each pool's queue: the last sweep's count, and its own submissions since. */
 export class Backlog {
@@ -38,17 +49,21 @@ export class Backlog {
   /** On `performance.now()`. */
   reportedAt = performance.now();
   stalled = new Set<string>();
+  /** Called when a store that was short turns out to have room, ahead of any report. */
+  onRoom: () => void = () => {};
 
   readonly #context: Context;
   readonly #stored = new Map<string, number>();
   readonly #writing = new Map<string, number>();
-  readonly #recounts = new Map<string, Promise<void>>();
+  readonly #questions = new Map<string, Promise<void>>();
+  #storage = { used: 0, limit: 0 };
 
   constructor(context: Context) {
     this.#context = context;
     context.broker.listen(subjects.gossip(BACKLOG_TOPIC, ANY_ADDRESS), (message) => {
       const report = backlogReportSchema.parse(message.json());
       this.report = report;
+      this.#storage = report.storage;
       this.reportedAt = performance.now();
       this.stalled = new Set(report.stalled);
       this.#stored.clear();
@@ -64,11 +79,16 @@ export class Backlog {
   }
 
   get storageIsShort(): boolean {
-    const { used = 0, limit = 0 } = this.report?.storage ?? {};
-    return limit > 0 && used >= limit * STORAGE_SHARE;
+    return isShort(this.#storage);
   }
 
-  checkStorage(): void {
+  /** Reports stop while the store is full, so ask the broker before refusing anything. */
+  async checkStorage(): Promise<void> {
+    if (!this.storageIsShort) return;
+    await this.#askOnce(STORAGE, async () => {
+      this.#storage = await readStorage(this.#context.broker);
+      if (!this.storageIsShort) this.onRoom();
+    });
     if (this.storageIsShort) throw storageFull();
   }
 
@@ -92,19 +112,23 @@ export class Backlog {
   /** The estimate does not see tasks start, so ask the broker before refusing anything. */
   #recount(pool: string): Promise<void> {
     const { broker } = this.#context;
-    const count = async () => {
+    return this.#askOnce(pool, async () => {
       const before = this.#stored.get(pool) ?? 0;
       const queues = await listQueues(broker, pool);
       const infos = await Promise.all(queues.map((queue) => broker.jsm.consumers.info(TASK_STREAM, consumerOf(queue))));
       this.adjust(pool, infos.reduce((sum, info) => sum + info.num_pending, 0) - before);
-    };
-    let recount = this.#recounts.get(pool);
-    if (!recount) {
-      recount = count()
+    });
+  }
+
+  /** A flood of refusals shares one question to the broker. If that fails, what was known stands. */
+  #askOnce(topic: string, ask: () => Promise<void>): Promise<void> {
+    let question = this.#questions.get(topic);
+    if (!question) {
+      question = ask()
         .catch(() => undefined)
-        .finally(() => setTimeout(() => this.#recounts.delete(pool), RECOUNT_EVERY).unref());
-      this.#recounts.set(pool, recount);
+        .finally(() => setTimeout(() => this.#questions.delete(topic), ASK_EVERY).unref());
+      this.#questions.set(topic, question);
     }
-    return recount;
+    return question;
   }
 }

@@ -78,7 +78,7 @@ export class Submissions {
       const existing = await store.peek(id);
       if (existing) return this.repeat(existing, work, hash);
     }
-    this.#backlog.checkStorage();
+    if (this.#backlog.storageIsShort) await this.#backlog.checkStorage();
     if (options.callback) await checkWebhookUrl(this.#context, options.callback);
     if (work.budgets) await ledger.checkBudgets(work);
     const draft = { work, terms: termsOf(options) };

@@ -9,7 +9,7 @@ import { subjects } from "../../protocol/subjects.js";
 import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
 import { poolIsWorking } from "../keeper/ask.js";
-import { BACKLOG_TOPIC, type Backlog, type BacklogReport } from "./backlog.js";
+import { BACKLOG_TOPIC, type Backlog, type BacklogReport, isShort, readStorage } from "./backlog.js";
 import { Evacuation } from "./evacuation.js";
 import type { Placement } from "./placement.js";
 
@@ -54,6 +54,7 @@ export class Sweep {
   async start(): Promise<void> {
     const timer = await readMessage(this.#context.broker, TASK_STREAM, { last_by_subj: subjects.timer(SWEEP.kind) });
     if (!timer) await this.#setTimer();
+    this.#backlog.onRoom = () => void this.#setTimer().catch(() => undefined);
     // At different times, or a thousand sidecars would all do it at once.
     const patience = this.#period * (4 + 4 * Math.random());
     this.#watchdog = setInterval(() => {
@@ -72,11 +73,11 @@ export class Sweep {
   async #run(): Promise<void> {
     const { broker, address, directory, clock, store } = this.#context;
     // The store may have been full. This comes before the report, so that the next sweep makes up for a failure.
-    const { report: last, reportedAt, storageIsShort } = this.#backlog;
-    if (!last || storageIsShort || performance.now() - reportedAt > 3 * this.#period) {
+    const { report: last, reportedAt } = this.#backlog;
+    if (!last || isShort(last.storage) || performance.now() - reportedAt > 3 * this.#period) {
       await reviveOverdueTimers(broker, store.writer, clock.now());
     }
-    const [queues, account] = await Promise.all([listQueues(broker), broker.jsm.getAccountInfo()]);
+    const [queues, storage] = await Promise.all([listQueues(broker), readStorage(broker)]);
     const inspected = await Promise.all(
       queues
         .filter((queue) => this.#quiet.get(consumerOf(queue)) !== queue.entries)
@@ -107,7 +108,7 @@ export class Sweep {
         oldest_at: oldest[at]?.time.getTime(),
       })),
       stalled: [...stalled],
-      storage: { used: account.storage, limit: account.limits.max_storage },
+      storage,
     };
     broker.publish(subjects.gossip(BACKLOG_TOPIC, address), JSON.stringify(report));
 

@@ -82,7 +82,7 @@ export class Starter {
     const { break_before, ...options } = given;
     const { workflow, text, version } = resolved;
     const id = work.message_id;
-    services.backlog.checkStorage();
+    await services.backlog.checkStorage();
     for (const url of [options.callback, workflow.definition.alert]) if (url) await checkWebhookUrl(context, url);
     if (work.budgets) await ledger.checkBudgets(work);
 

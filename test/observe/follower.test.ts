@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, expect, test, vi } from "vitest";
 import { TASK_STREAM } from "../../broker/layout.js";
+import { Follower } from "../../broker/stream-follower.js";
 import { subjects } from "../../protocol/subjects.js";
-import { Follower } from "../../sidecar/observe/follower.js";
 import { HopIndex } from "../../sidecar/observe/hop-index.js";
 import { gate, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
@@ -31,7 +31,10 @@ test("on a cluster, a follower rests when the stream ends in other subjects", as
   const onCluster = { ...context, broker: brokerWith(info), settings: { replicas: 3 }, closed: stop.signal };
   const view = { take() {}, trim() {}, clear() {} };
   const start = performance.now();
-  const following = new Follower(onCluster, TASK_STREAM, subjects.task("absent"), view).follow(() => {});
+  const following = new Follower(onCluster, TASK_STREAM, subjects.task("absent"), view).follow(
+    onCluster.closed,
+    () => {},
+  );
   await until(() => info.mock.calls.length >= 2);
   await sleep(200);
   stop.abort();

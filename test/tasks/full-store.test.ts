@@ -2,6 +2,9 @@ import { describe, test } from "vitest";
 import { Broker } from "../../broker/connection.js";
 import { obtainTicket } from "../../broker/ticket.js";
 import { Writer } from "../../broker/writer.js";
+import { Payload } from "../../protocol/payload.js";
+import { subjects } from "../../protocol/subjects.js";
+import { Sidecar } from "../../sidecar/sidecar.js";
 import { testBroker } from "../support/broker.js";
 import { cleanUp } from "../support/cleanup.js";
 import { failureOf, gate, range, testMesh } from "../support/mesh.js";
@@ -34,6 +37,35 @@ describe.concurrent("with a full store", () => {
     hold.open();
     expect(await delayed.result()).toBe("late");
     expect((await failureOf(overdue.result())).code).toBe("EXPIRED");
+  });
+
+  test("a submission is accepted as soon as there is room, whatever the last sweep said", async ({ expect }) => {
+    const mesh = await testMesh();
+    await (await mesh.join({ agentId: "room:t:1", capabilities: { room: () => 1 } })).close();
+    // It takes no chores, so no sweep corrects the report.
+    const sidecar = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
+    cleanUp(() => sidecar.close(0));
+    const report = { v: 1, queues: [], stalled: [], storage: { used: 9, limit: 10 } };
+    sidecar.broker.publish(subjects.gossip("backlog", sidecar.context.address), JSON.stringify(report));
+    await sidecar.broker.nc.flush();
+    expect((await sidecar.tasks.submit("room", Payload.NULL)).state).toBe("routing");
+  });
+
+  test("a write whose answer was lost is not refused as if it had not been stored", async ({ expect }) => {
+    const { dir, url } = await testBroker();
+    const link = await faultyLink(url);
+    const [admin, broker] = await Promise.all([operator(dir), operator(dir, link.url)]);
+    const writer = new Writer(broker);
+    const write = (name) => writer.commit([{ subject: subjects.alias(name), body: "{}", expect: 0 }]);
+    const lost = link.lose(/"stream":"REACH_TASKS"/);
+    const unanswered = write("unanswered");
+    await lost;
+    const makeRoom = await fillStore(dir, admin);
+    // This one waits in line until the first has been sent again.
+    expect(await failureOf(write("later"))).toMatchObject({ code: "BUSY", notStarted: true });
+    await makeRoom();
+    const stored = await admin.jsm.streams.getMessage("REACH_TASKS", { last_by_subj: subjects.alias("unanswered") });
+    expect(await unanswered).toBe(stored.seq);
   });
 
   test("a task that its agent is running is not said to be unstarted", async ({ expect }) => {

@@ -1,7 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Line, StreamCursor } from "../../broker/stream-cursor.js";
-import { patiently, readPages } from "../../broker/stream-reader.js";
-import type { Context } from "../context.js";
+import type { Settings } from "../protocol/settings.js";
+import type { Broker } from "./connection.js";
+import type { Logger } from "./log.js";
+import { type Line, StreamCursor } from "./stream-cursor.js";
+import { patiently, readPages } from "./stream-reader.js";
+
+export interface FollowerContext {
+  broker: Broker;
+  settings: Settings;
+  log: Logger;
+}
 
 /** What is built from a stream, and can be built again. */
 export interface View {
@@ -21,7 +29,7 @@ const QUIET_RATE = 2000;
 
 /** Keeps a view up with a stream. A reader catches it up at full speed; the background only saves the reader time. */
 export class Follower {
-  readonly #context: Context;
+  readonly #context: FollowerContext;
   readonly #stream: string;
   readonly #subject: string;
   readonly #view: View;
@@ -31,7 +39,7 @@ export class Follower {
   #turn: Promise<unknown> = Promise.resolve();
   #waiting: Promise<void> | undefined;
 
-  constructor(context: Context, stream: string, subject: string, view: View) {
+  constructor(context: FollowerContext, stream: string, subject: string, view: View) {
     this.#context = context;
     this.#stream = stream;
     this.#subject = subject;
@@ -48,8 +56,8 @@ export class Follower {
   }
 
   /** Calls `onWarm` once, when the view has first caught up. */
-  async follow(onWarm: () => void): Promise<void> {
-    const { closed, log } = this.#context;
+  async follow(closed: AbortSignal, onWarm: () => void): Promise<void> {
+    const { log } = this.#context;
     await this.catchUp().catch(() => undefined);
     if (!closed.aborted) onWarm();
     let seen = { seq: Infinity, at: 0 };
