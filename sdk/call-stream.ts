@@ -6,7 +6,7 @@ const MAX_UNREAD_CHUNKS = 100_000;
 
 export interface StreamOptions extends CallOptions {
   /**
-   * Called when a retry starts the chunks again after some were read: discard those. Without it the loop throws at
+   * Called when a retry has made void some chunks that were read: discard those. Without it the loop throws at
    * that point, because the chunks of two attempts must not be joined.
    */
   onRestart?: (attempt: number) => void;
@@ -18,7 +18,9 @@ export class CallStream<Chunk = Json, Result = Json> implements AsyncIterable<Ch
   readonly #cancel = new AbortController();
   readonly #onRestart: StreamOptions["onRestart"];
   #unread: Chunk[] = [];
-  #attempt = 0;
+  /** The attempt that made earlier chunks void, until the loop has dealt with that. */
+  #voidedBy: number | undefined;
+  #hasGivenChunks = false;
   #ended = false;
   #overflowed = false;
   #wake: (() => void) | undefined;
@@ -30,8 +32,12 @@ export class CallStream<Chunk = Json, Result = Json> implements AsyncIterable<Ch
       ...rest,
       signal: signal ? AbortSignal.any([signal, this.#cancel.signal]) : this.#cancel.signal,
       onChunk: (chunk, attempt) => {
-        this.#receive(chunk, attempt);
+        this.#receive(chunk);
         onChunk?.(chunk, attempt);
+      },
+      onRestart: (attempt) => {
+        this.#unread = [];
+        this.#voidedBy = attempt;
       },
     });
     const end = () => {
@@ -46,7 +52,6 @@ export class CallStream<Chunk = Json, Result = Json> implements AsyncIterable<Ch
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<Chunk, void> {
-    let attemptRead: number | undefined;
     try {
       while (this.#unread.length > 0 || !this.#ended || this.#overflowed) {
         if (this.#overflowed) throw tooSlow();
@@ -56,34 +61,37 @@ export class CallStream<Chunk = Json, Result = Json> implements AsyncIterable<Ch
           });
           continue;
         }
-        if (attemptRead !== undefined && attemptRead !== this.#attempt) this.#restart();
-        attemptRead = this.#attempt;
+        this.#announceRestart();
+        this.#hasGivenChunks = true;
         yield* this.#unread.splice(0);
       }
       await this.#result;
+      this.#announceRestart();
     } finally {
       if (!this.#ended) this.#cancel.abort();
     }
   }
 
-  #receive(chunk: Chunk, attempt: number): void {
-    if (attempt !== this.#attempt) this.#unread = [];
-    this.#attempt = attempt;
+  #receive(chunk: Chunk): void {
     if (this.#unread.length < MAX_UNREAD_CHUNKS) this.#unread.push(chunk);
     else this.#overflowed = true;
     this.#wake?.();
   }
 
-  #restart(): void {
+  #announceRestart(): void {
+    const attempt = this.#voidedBy;
+    this.#voidedBy = undefined;
+    if (attempt === undefined || !this.#hasGivenChunks) return;
+    this.#hasGivenChunks = false;
     if (!this.#onRestart) throw restarted();
-    this.#onRestart(this.#attempt);
+    this.#onRestart(attempt);
   }
 }
 
 const restarted = () =>
   new ReachError(
     "AGENT_ERROR",
-    "The agent failed midway and a retry began the chunks again, so those read so far are void. Pass onRestart to discard them and read on.",
+    "The agent failed midway and was retried, so the chunks read so far are void. Pass onRestart to discard them and read on.",
   );
 
 const tooSlow = () =>

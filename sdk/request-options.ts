@@ -42,8 +42,10 @@ export interface RequestOptions {
 }
 
 export interface CallOptions extends RequestOptions {
-  /** Gets the chunks in order. When `attempt` rises, the earlier chunks are void. */
+  /** Gets the chunks in order. */
   onChunk?: (chunk: Json, attempt: number) => void;
+  /** Called when a retry has made the chunks so far void: discard those. */
+  onRestart?: (attempt: number) => void;
 }
 
 export interface SubmitOptions extends RequestOptions {
@@ -75,6 +77,7 @@ const requestSchema = optionsSchema({
   traceparent: z.string(),
   traceId: z.string(),
   onChunk: functionSchema<NonNullable<CallOptions["onChunk"]>>(),
+  onRestart: functionSchema<NonNullable<CallOptions["onRestart"]>>(),
 });
 
 export interface Request {
@@ -88,7 +91,7 @@ const PLAIN: Request = { options: undefined, origin: undefined };
 export function readRequest(given: CallOptions | SubmitOptions | undefined, parent: Attempt | undefined): Request {
   if (given === undefined) return parent ? { options: undefined, origin: { parent } } : PLAIN;
   const parsed = parseInput(requestSchema, given, "The options");
-  const { idempotencyKey, signal, traceparent, traceId, onChunk, ...options } = parsed;
+  const { idempotencyKey, signal, traceparent, traceId, onChunk, onRestart, ...options } = parsed;
   return {
     options: idempotencyKey === undefined ? options : { ...options, idempotency_key: idempotencyKey },
     origin: {
@@ -96,6 +99,7 @@ export function readRequest(given: CallOptions | SubmitOptions | undefined, pare
       signal,
       trace: readTrace(traceparent, traceId),
       onChunk: onChunk && ((chunk: Payload, attempt: number) => onChunk(chunk.value, attempt)),
+      onRestart,
     },
   };
 }

@@ -19,6 +19,8 @@ export interface Origin {
   signal?: AbortSignal;
   /** Gets a call's chunks in order. When `attempt` rises, the earlier chunks are void. */
   onChunk?: (chunk: Payload, attempt: number) => void;
+  /** The chunks so far are void. Called before the first chunk, or else the result, of the later attempt. */
+  onRestart?: (attempt: number) => void;
 }
 
 export interface CallResult {

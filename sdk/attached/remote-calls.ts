@@ -29,8 +29,8 @@ export function remoteCalls(http: HttpClient): Pick<Backend, "call" | "broadcast
   };
   return {
     call(...request) {
-      const onChunk = request[3]?.onChunk;
-      return post("call", request, onChunk ? (response) => readStream(response, onChunk) : asOutcome);
+      const origin = request[3];
+      return post("call", request, origin?.onChunk ? (response) => readStream(response, origin) : asOutcome);
     },
     broadcast: async (...request) => (await post("broadcast", request, asJson(outcomesSchema))).outcomes,
     ping: (agentId) =>
@@ -40,7 +40,7 @@ export function remoteCalls(http: HttpClient): Pick<Backend, "call" | "broadcast
   };
 }
 
-async function readStream(response: Response, onChunk: NonNullable<Origin["onChunk"]>): Promise<Outcome> {
+async function readStream(response: Response, { onChunk, onRestart }: Origin): Promise<Outcome> {
   let attempt = 1;
   let result: Payload | undefined;
   // Read to the end, so that the connection can be used again.
@@ -48,7 +48,8 @@ async function readStream(response: Response, onChunk: NonNullable<Origin["onChu
     if (event === "error") throw errorOfProblem(data);
     if (event === "attempt") attempt = attemptOf(data);
     try {
-      if (event === "chunk") onChunk(Payload.fromLine(data), attempt);
+      if (event === "attempt") onRestart?.(attempt);
+      if (event === "chunk") onChunk?.(Payload.fromLine(data), attempt);
     } catch (thrown) {
       // The reader's own failure, which must not pass for a broken connection.
       throw ReachError.from(thrown);

@@ -12,6 +12,7 @@ import type { CallNote } from "../observe/call-log.js";
 import type { CallResult, Origin } from "../requests.js";
 import type { Route, RouteRequest } from "../routing/router.js";
 import { parentOf } from "../work.js";
+import { ChunkRelay } from "./chunk-relay.js";
 import type { Exchange, Exchanges, Reply } from "./exchanges.js";
 import type { RetryBudget } from "./retry-budget.js";
 
@@ -38,6 +39,7 @@ export class Call {
   readonly #work: Work;
   readonly #options: WorkOptions;
   readonly #origin: Origin;
+  readonly #chunks: ChunkRelay | undefined;
   readonly #request: RouteRequest;
   readonly #startedAt = performance.now();
   #deadline: number;
@@ -69,6 +71,7 @@ export class Call {
     this.#work = work;
     this.#options = options;
     this.#origin = origin;
+    this.#chunks = origin.onChunk && new ChunkRelay(origin);
     const { capability, source_agent: caller, tenant = DEFAULT_TENANT } = work;
     this.#request = { capability, options, caller, tenant, input, exclude: undefined };
     this.#deadline = Math.min(this.#startedAt + (options.timeout ?? Infinity), parentOf(origin)?.deadline ?? Infinity);
@@ -159,9 +162,8 @@ export class Call {
     if (this.#context.closed.aborted) throw this.#context.closed.reason;
     const work = this.#work;
     const exchange = this.#exchanges.open(card, now, this.#deadline);
-    const { onChunk } = this.#origin;
     const delivery = ++this.#deliveries;
-    if (onChunk) exchange.onChunk = (chunk) => this.#deliver(chunk, delivery, onChunk);
+    if (this.#chunks) exchange.onChunk = (chunk) => this.#deliver(chunk, delivery);
     this.#exchange = exchange;
     this.#context.router.sent(card);
     this.#exchanges.send(
@@ -174,7 +176,7 @@ export class Call {
         offer: capability.name === work.capability ? undefined : capability.name,
         attempt: this.#attempt,
         remaining_ms: Math.ceil(this.#deadline - now),
-        stream: onChunk ? true : undefined,
+        stream: this.#chunks ? true : undefined,
         routing: isPeer(card.agent_id) ? onwardRoutingSchema.parse(this.#options) : undefined,
       },
       packed,
@@ -182,9 +184,9 @@ export class Call {
     return exchange.reply;
   }
 
-  #deliver(packed: string, delivery: number, onChunk: NonNullable<Origin["onChunk"]>): void {
+  #deliver(packed: string, delivery: number): void {
     this.#delivering = (this.#delivering ?? Promise.resolve()).then(async () =>
-      onChunk(await this.#fetch(packed), delivery),
+      this.#chunks?.pass(await this.#fetch(packed), delivery),
     );
     this.#delivering.catch((error: unknown) => this.#stop(ReachError.from(error)));
   }
@@ -196,6 +198,7 @@ export class Call {
   }
 
   #result(card: Card, result: Payload): CallResult {
+    this.#chunks?.heardFrom(this.#deliveries);
     const { message_id: messageId, trace_id: traceId, sampled } = this.#work;
     return { result, agent: card.agent_id, messageId, traceId, sampled, usage: this.#usage };
   }

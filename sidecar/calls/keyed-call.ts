@@ -4,6 +4,7 @@ import type { WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import type { CallResult, Origin } from "../requests.js";
 import type { Tasks } from "../tasks/tasks.js";
+import { ChunkRelay } from "./chunk-relay.js";
 
 /** A call that needs storage, such as one with an idempotency key, runs as a task and waits for it. */
 export async function callAsTask(
@@ -27,8 +28,10 @@ export async function callAsTask(
   const waiter = { ...origin, signal: AbortSignal.any([timeUp.signal, ...(origin.signal ? [origin.signal] : [])]) };
   try {
     if (origin.onChunk) {
+      const chunks = new ChunkRelay(origin);
       for await (const event of tasks.events(id, undefined, waiter)) {
-        if (event.type === "chunk") origin.onChunk(event.chunk, event.attempt);
+        if (event.type === "chunk") chunks.pass(event.chunk, event.attempt);
+        else if (event.task.state === "completed") chunks.heardFrom(event.task.attempt);
       }
     }
     return await tasks.result(id, waiter);

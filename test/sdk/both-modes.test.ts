@@ -158,10 +158,10 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
   });
 
   test("a stream never joins the chunks of two attempts unannounced", async () => {
-    const read = async (options) => {
+    const read = async (options, emittingAttempts = 2) => {
       const firstRead = gate();
       behave = async (_, { emit, envelope }) => {
-        await emit(envelope.attempt);
+        if (envelope.attempt <= emittingAttempts) await emit(envelope.attempt);
         if (envelope.attempt === 1) throw await firstRead.opened.then(() => new Error("midway"));
       };
       const seen = [];
@@ -172,6 +172,13 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     };
     expect(await read((seen) => ({ onRestart: () => seen.push("restart") }))).toEqual([1, "restart", 2]);
     await expect(read()).rejects.toThrow(/onRestart/);
+    // A retry that sends no chunk makes the first attempt's void too, also where the call runs as a task.
+    for (const idempotencyKey of [undefined, crypto.randomUUID()]) {
+      expect(await read((seen) => ({ idempotencyKey, onRestart: () => seen.push("restart") }), 1)).toEqual([
+        1,
+        "restart",
+      ]);
+    }
   });
 
   test("a signal, a timeout, a failing reader and leaving a stream each abort the handler", async () => {

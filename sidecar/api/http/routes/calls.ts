@@ -49,14 +49,10 @@ const call = (request: FastifyRequest<ForCapability>, api: Api, origin: Origin) 
 
 function streamCall(request: FastifyRequest<ForCapability>, reply: FastifyReply, api: Api): Promise<FastifyReply> {
   const stream = new EventStream(reply);
-  let current: number | undefined;
-  const onChunk = (chunk: Payload, attempt: number) => {
-    if (current !== undefined && attempt !== current) stream.send("attempt", JSON.stringify({ attempt }));
-    current = attempt;
-    stream.send("chunk", chunk.json);
-  };
+  const onChunk = (chunk: Payload) => stream.send("chunk", chunk.json);
+  const onRestart = (attempt: number) => stream.send("attempt", JSON.stringify({ attempt }));
   return stream.run(async () => {
-    const origin = { ...originOf(request, api), onChunk };
+    const origin = { ...originOf(request, api), onChunk, onRestart };
     const outcome = await call(request, api, origin);
     const { agent, messageId: message_id, traceId: trace_id, sampled, usage } = outcome;
     stream.send("meta", JSON.stringify({ agent, message_id, trace_id, sampled, usage }));

@@ -129,13 +129,14 @@ export const taskRoutes: RouteModule = (app, api) => {
         const last = header(request, "last-event-id") ?? queryOf(request, eventsSchema).after;
         let [after, current = ""] = last?.split("~") ?? [];
         for await (const event of api.sidecar.tasks.events(request.params.id, after, originOf(request, api))) {
-          if (event.type === "state") stream.send("state", taskJson(event.task), `${event.id}~${current}`);
-          else {
-            const { attempt } = event;
+          // The attempt that completes may have sent no chunk.
+          const { attempt } = event.type === "chunk" ? event : event.task;
+          if (event.type === "chunk" || event.task.state === "completed") {
             if (current !== "" && current !== String(attempt)) stream.send("attempt", JSON.stringify({ attempt }));
             current = String(attempt);
-            stream.send("chunk", event.chunk.json, `${event.id}~${current}`);
           }
+          const data = event.type === "chunk" ? event.chunk.json : taskJson(event.task);
+          stream.send(event.type, data, `${event.id}~${current}`);
           await stream.drained();
         }
       });
