@@ -24,7 +24,7 @@ interface Claim {
 /** What the holder of a claim may say. */
 export type OwnerChange =
   | { type: "acknowledge" }
-  | { type: "progress"; usage?: Usage; memo?: string }
+  | { type: "progress"; streamed?: boolean; usage?: Usage; memo?: string }
   | { type: "ask"; question: Question }
   | { type: "complete" }
   | { type: "fail"; error: ErrorInfo; lost?: boolean };
@@ -151,9 +151,9 @@ function claim(task: Task, change: Claim, now: number): Fields {
       return ended("failed", explainFinal({ code: "OUTCOME_UNKNOWN", detail, retryable: false }, retryTerms(task)));
     }
   }
-  const attempt = task.unspent ? task.attempt : task.attempt + 1;
+  const attempt = task.unspent && !task.streamed ? task.attempt : task.attempt + 1;
   const hold = task.generation;
-  const cleared = { unspent: undefined, error: undefined };
+  const cleared = { unspent: undefined, streamed: undefined, error: undefined };
   const resume_only = task.resume_only ?? (task.hold !== undefined && canOnlyResume(task) ? true : undefined);
   return { state, owner, idempotent, timeout, attempt, hold, started_at: now, resume_only, ...cleared };
 }
@@ -163,7 +163,11 @@ function byOwner(task: Task, change: OwnerChange, now: number): Fields {
     case "acknowledge":
       return task.state === "delivered" ? { state: "ack_received" } : undefined;
     case "progress":
-      return { usage: change.usage ? addUsage(task.usage, change.usage) : task.usage, memo: change.memo ?? task.memo };
+      return {
+        usage: change.usage ? addUsage(task.usage, change.usage) : task.usage,
+        memo: change.memo ?? task.memo,
+        streamed: change.streamed || task.streamed,
+      };
     case "ask":
       return ask(task, change.question, now);
     case "complete":

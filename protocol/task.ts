@@ -82,6 +82,8 @@ export const taskSchema = z.object({
   attempt: z.number(),
   /** The last claim spent no attempt, so the next one takes the same number. */
   unspent: z.boolean().optional(),
+  /** The last claim stored chunks. Readers tell chunks apart by attempt, so the next claim takes a new number anyway. */
+  streamed: z.boolean().optional(),
   retries_used: z.number().optional(),
   refusals: z.number().optional(),
   /** How many owners have vanished while running it. */

@@ -272,7 +272,7 @@ export class TaskJob extends Job {
       if (this.stored.task.state === "delivered") await this.#write({ type: "acknowledge" });
       const lines = await Promise.all(progress.chunks.map((chunk) => this.#pack(chunk)));
       await this.#write(
-        { type: "progress", usage: progress.usage, memo: progress.memo },
+        { type: "progress", usage: progress.usage, memo: progress.memo, streamed: lines.length > 0 },
         lines.join("\n") || undefined,
       );
       if (this.endedAt === undefined && !this.#progressIsFull) await sleep(PROGRESS_PAUSE);

@@ -247,6 +247,23 @@ test("urgent work interrupts only preemptible work, which requeues without spend
   expect(events).toEqual(["hard", "soft", "urgent", "soft"]);
 });
 
+test("the chunks of preempted work are not joined to those of its rerun, which still needs no retry", async () => {
+  let runs = 0;
+  const handler = async (_, { emit, signal }) => {
+    await emit(++runs);
+    if (runs === 1) await aborted(signal);
+  };
+  const capabilities = { tell: { preemptible: true, handler }, interrupt: () => null };
+  await mesh.join({ agentId: "teller:t:1", capacity: 1, capabilities });
+  const task = await caller.submit("tell", null, { priority: "low", retries: 0 });
+  const attempts = [];
+  for await (const event of task.events()) {
+    if (event.type === "chunk" && attempts.push(event.attempt) === 1)
+      await caller.submit("interrupt", null, { priority: "high" });
+  }
+  expect([attempts, (await task.status()).state]).toEqual([[1, 2], "completed"]);
+});
+
 test("a question frees the slot and stops the clock, and its answer resumes the same handler", async () => {
   let entered = 0;
   const approve = async ({ ask }, ctx) =>
