@@ -5,10 +5,7 @@ import { parseInput } from "../protocol/errors.js";
 const httpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
 
 const flagsSchema = z.object({
-  port: z
-    .string()
-    .refine((text) => /^\d+$/.test(text) && Number(text) <= 65_535, "must be a number from 0 to 65535")
-    .transform(Number),
+  port: z.number(),
   host: z.string().min(1, "must be an address, such as 127.0.0.1"),
   reportUrl: z.preprocess((text) => text || undefined, httpUrl.optional()),
   allowHost: z.array(z.string()).optional(),

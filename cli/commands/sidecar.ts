@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { ReachError } from "../../protocol/errors.js";
+import { parsePort } from "../mesh/flags.js";
 import { stopOnSignal } from "../signals.js";
 import { collectStartGarbage } from "../start-garbage.js";
-
-const collect = (value: string, earlier: string[] = []) => [...earlier, value];
+import { collect } from "../work/flags.js";
 
 export function register(program: Command): void {
   program
@@ -16,7 +16,7 @@ export function register(program: Command): void {
     .option("--prefix <name>", "offer each skill or tool as <name>.<its own name>")
     .option("--agent-id <id>", "the A2A or MCP agent's id; the default comes from its own name")
     .option("--env <name[=value]>", "a variable for the MCP server's command; repeatable", collect)
-    .option("--port <port>", "the HTTP API's port; 0 picks a free one", "7701")
+    .option("--port <port>", "the HTTP API's port; 0 picks a free one", parsePort, 7701)
     .option("--host <address>", "the address to listen on", "127.0.0.1")
     .addOption(new Option("--report-url <url>", "the API's URL as the agent sees it").env("REACH_REPORT_URL"))
     .option("--allow-host <name>", "another name that the API is reached by; repeatable", collect)

@@ -2,9 +2,8 @@ import { type ErrorInfo, ReachError } from "../../protocol/errors.js";
 import { formatJson, stringifyWith } from "../../protocol/json.js";
 import { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
-import type { Usage } from "../../protocol/usage.js";
 import type { TaskView } from "../../sidecar/requests.js";
-import { type Cell, formatTable, plain } from "../output.js";
+import { type Cell, escapeControls, formatTable, formatUsage, plain } from "../output.js";
 import { printError } from "../print-error.js";
 
 /** The exit code of a wait that ran out while the task went on. */
@@ -14,10 +13,7 @@ const CELL_LENGTH = 200;
 /** JSON in which payloads keep every digit, with the characters that steer a terminal escaped. */
 export function toJson(value: unknown, indent?: number): string {
   const spliced = stringifyWith(value, (item) => (item instanceof Payload ? item.json : undefined));
-  return formatJson(spliced, indent).replace(
-    /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  return escapeControls(formatJson(spliced, indent));
 }
 
 export const printExactJson = (value: unknown): void => console.log(toJson(value, 2));
@@ -31,14 +27,13 @@ export function printResult(result: Payload): void {
 /** Text is joined, as a model's tokens are. Any other chunk is a line of JSON. */
 export class ChunkPrinter {
   #midLine = false;
-  #attempt: number | undefined;
 
-  print(chunk: Payload, attempt: number): void {
-    if (attempt !== (this.#attempt ?? attempt)) {
-      this.endLine();
-      console.error(`Attempt ${attempt} starts over. The chunks above are void.`);
-    }
-    this.#attempt = attempt;
+  readonly onRestart = (attempt: number): void => {
+    this.endLine();
+    console.error(`Attempt ${attempt} starts over. The chunks above are void.`);
+  };
+
+  readonly onChunk = (chunk: Payload): void => {
     const { text } = chunk;
     if (text === undefined) {
       this.endLine();
@@ -47,7 +42,7 @@ export class ChunkPrinter {
       process.stdout.write(text.replace(/[^\n\t]+/g, (run) => plain(run.replaceAll("\r", ""))));
       this.#midLine = !text.endsWith("\n");
     }
-  }
+  };
 
   endLine(): void {
     if (this.#midLine) console.log();
@@ -62,11 +57,6 @@ export function brief(payload: Payload): string {
 
 export const describeError = ({ code, detail }: ErrorInfo): string => `${code}: ${detail}`;
 
-const describeUsage = (usage: Usage): string =>
-  Object.entries(usage)
-    .map(([unit, amount]) => `${amount} ${unit}`)
-    .join(", ");
-
 export function printTask(task: TaskView, json: boolean | undefined): void {
   if (json) {
     printExactJson(task);
@@ -75,7 +65,7 @@ export function printTask(task: TaskView, json: boolean | undefined): void {
   const { id, input, result, error, usage, questions = [], ...rest } = task;
   const rows: Cell[][] = [
     ...Object.entries(rest),
-    ["usage", usage && describeUsage(usage)],
+    ["usage", usage && formatUsage(usage)],
     ["input", input && brief(input)],
     ...questions.map(({ id: questionId, question, answer }) => [
       `question ${questionId}`,

@@ -8,15 +8,18 @@ import type { WorkFlags } from "./flags.js";
 import { brief, ChunkPrinter, describeError, printEnding, printExactJson, printResult, toJson } from "./print.js";
 import { readRequest } from "./request.js";
 
+const JSON_LINES = {
+  onChunk: (chunk: Payload, attempt: number) => console.log(toJson({ chunk, attempt })),
+  onRestart: (attempt: number) => console.log(toJson({ attempt })),
+};
+
 export async function call(capability: string, payload: string | undefined, { stream, ...flags }: WorkFlags) {
   const { input, options, trace } = await readRequest(payload, flags);
   const chunks = new ChunkPrinter();
-  const onChunk = flags.json
-    ? (chunk: Payload, attempt: number) => console.log(toJson({ chunk, attempt }))
-    : (chunk: Payload, attempt: number) => chunks.print(chunk, attempt);
+  const { onChunk, onRestart } = flags.json ? JSON_LINES : chunks;
   await withSidecar(async (sidecar, signal) => {
     const { result, agent, messageId, traceId, usage } = await sidecar
-      .call(capability, input, options, { trace, signal, onChunk: stream ? onChunk : undefined })
+      .call(capability, input, options, { trace, signal, onChunk: stream ? onChunk : undefined, onRestart })
       .finally(() => chunks.endLine());
     const answer = { result, agent, message_id: messageId, trace_id: traceId, usage };
     if (flags.json) return console.log(toJson(answer, stream ? undefined : 2));

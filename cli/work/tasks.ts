@@ -3,6 +3,7 @@ import { parseInput } from "../../protocol/errors.js";
 import { tagSchema } from "../../protocol/names.js";
 import { TASK_STATES } from "../../protocol/task.js";
 import { toTraceId } from "../../protocol/trace.js";
+import { ChunkRelay } from "../../sidecar/calls/chunk-relay.js";
 import type { TaskView } from "../../sidecar/requests.js";
 import { plain, printTable } from "../output.js";
 import { withSidecar } from "../with-sidecar.js";
@@ -53,10 +54,12 @@ export async function answer(id: string, value: string, { question, json }: Task
 export const events = (id: string, { after, json }: TaskFlags) =>
   withSidecar(async ({ tasks }, signal) => {
     const chunks = new ChunkPrinter();
+    const relay = new ChunkRelay(chunks);
     for await (const event of tasks.events(id, after, { signal })) {
       if (json) console.log(toJson(event));
-      else if (event.type === "chunk") chunks.print(event.chunk, event.attempt);
+      else if (event.type === "chunk") relay.pass(event.chunk, event.attempt);
       else {
+        if (event.task.state === "completed") relay.heardFrom(event.task.attempt);
         chunks.endLine();
         console.log(plain(describeState(event.task)));
       }

@@ -24,6 +24,9 @@ beforeAll(async () => {
         for (const chunk of ["你", "好\u001b[2J", { n: 1 }]) emit(chunk);
         return "end";
       },
+      async stumble(_, { emit, envelope }) {
+        if (envelope.attempt === 1) throw await emit("half").then(() => new Error("midway"));
+      },
       fail: () => Promise.reject(new PermanentError("no stock")),
       hang: (name, { signal }) => new Promise(() => hanging.set(name, signal)),
       ask: (_, { ask }) => ask("Which?"),
@@ -65,6 +68,11 @@ describe("call", () => {
 
   test("streams text as text, without what would steer the terminal", async () => {
     expect((await cli("call words --stream")).stdout).toBe('你好\n{"n":1}\n"end"\n');
+  });
+
+  test("says that chunks are void, also if the retry sends none", async () => {
+    const { stdout, stderr } = await cli("call stumble --stream --retries 1 --backoff 1ms");
+    expect([stdout, stderr]).toEqual(["half\n", "Attempt 2 starts over. The chunks above are void.\n"]);
   });
 
   test.each([
