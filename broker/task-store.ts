@@ -3,12 +3,13 @@ import { ReachError } from "../protocol/errors.js";
 import { subjects } from "../protocol/subjects.js";
 import { decodeRecord, encodeRecord, isNested, isRunning, levelOf, type Task } from "../protocol/task.js";
 import { choresFor, step, type TaskChange } from "../protocol/task-machine.js";
+import type { Write } from "./batch.js";
 import type { BrokerClock } from "./clock.js";
 import type { Broker } from "./connection.js";
 import { TASK_STREAM } from "./layout.js";
 import { LeaderLease } from "./leader-lease.js";
 import { readMessage, readPages } from "./stream-reader.js";
-import { choreWrite, maybeStored, type Write, Writer } from "./writer.js";
+import { choreWrite, maybeStored, Writer } from "./writer.js";
 
 export interface StoredTask {
   task: Task;
@@ -24,6 +25,8 @@ export interface WriteOptions {
   /** The packed input, if it is at hand, to spare the next owner a read. */
   input?: string;
   persistent?: boolean;
+  /** Another way to store the record, whose `seq` is the one that it must follow. Gives its sequence if it did. */
+  through?: (record: StoredTask) => Promise<number | undefined> | undefined;
 }
 
 /** An entry directly follows its record in the stream, unless this header gives the record's sequence. */
@@ -40,6 +43,16 @@ const queueOf = ({ pool = "", work }: Task): string => subjects.queue(pool, leve
 /** A run always points back to its first record, which keeps the cleaner from its log and its steps. */
 const carriesInput = ({ event, kind }: Task): boolean =>
   event === "submit" || (kind !== "run" && (event === "retry" || event === "carry"));
+
+const inputSeqOf = (task: Task, previous: StoredTask | undefined): number | undefined =>
+  carriesInput(task) ? undefined : (previous?.task.input_seq ?? previous?.seq);
+
+/** The record alone, to follow the one at `seq`. */
+export const recordWrite = ({ task, body, seq }: StoredTask, json = JSON.stringify(task)): Write => ({
+  subject: subjects.task(task.work.message_id),
+  body: encodeRecord(json, body),
+  expect: seq,
+});
 
 /** Task records. Every change is a compare-and-set append, so a former owner's late write fails. */
 export class TaskStore {
@@ -93,12 +106,9 @@ export class TaskStore {
   /** The writes that store `task` after `previous`: the record, then whatever must be committed with it. */
   writesFor(previous: StoredTask | undefined, task: Task, { body, input }: WriteOptions = {}): Write[] {
     if (!previous) this.onCreate(task);
-    task.input_seq = carriesInput(task) ? undefined : (previous?.task.input_seq ?? previous?.seq);
+    task.input_seq = inputSeqOf(task, previous);
     const json = JSON.stringify(task);
-    const { work } = task;
-    const writes: Write[] = [
-      { subject: subjects.task(work.message_id), body: encodeRecord(json, body), expect: previous?.seq ?? 0 },
-    ];
+    const writes = [recordWrite({ task, body, seq: previous?.seq ?? 0 }, json)];
     if (task.state === "routing" && task.generation !== previous?.task.generation) {
       const copy = carriesInput(task) ? body : input;
       writes.push({
@@ -147,11 +157,15 @@ export class TaskStore {
     for (let stored = known; ; ) {
       const task = step(stored.task, change, this.#clock.now());
       if (!task) return { stored, applied: false };
-      if (stored.seq === 0) return this.#storeHanded(stored, task);
+      if (stored.seq === 0) return this.#storeHanded(stored, task, options);
       // The last record of a completed task always holds its result.
       const body = stored.task.state === "completed" ? stored.body : options.body;
-      const writes = this.writesFor(stored, task, { body, input: options.input });
-      const written = this.written(await this.writer.commit(writes, options.persistent), task, body, stored.task);
+      task.input_seq = inputSeqOf(task, stored);
+      const sent = options.through?.({ task, body, seq: stored.seq });
+      const seq =
+        (sent && (await sent)) ??
+        (await this.writer.commit(this.writesFor(stored, task, { body, input: options.input }), options.persistent));
+      const written = this.written(seq, task, body, stored.task);
       if (written) return { stored: written, applied: true };
       const latest = await this.read(task.work.message_id);
       if (!latest) return { stored, applied: false };
@@ -160,10 +174,16 @@ export class TaskStore {
   }
 
   /** One record for the submission and the first change. If the id is taken, the submitter has stored it itself. */
-  async #storeHanded(offered: StoredTask, changed: Task): Promise<{ stored: StoredTask; applied: boolean }> {
+  async #storeHanded(
+    offered: StoredTask,
+    changed: Task,
+    { through }: WriteOptions,
+  ): Promise<{ stored: StoredTask; applied: boolean }> {
     const task = { ...changed, event: "submit", handed: true };
     const { body } = offered;
-    const seq = await this.writer.commit(this.writesFor(undefined, task, { body }));
+    const seq = await (through
+      ? through({ task, body, seq: 0 })
+      : this.writer.commit(this.writesFor(offered, task, { body })));
     const stored = this.written(seq, task, body, offered.task);
     return { stored: stored ?? offered, applied: stored !== undefined };
   }

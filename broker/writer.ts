@@ -1,21 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { headers } from "@nats-io/transport-node";
-import { z } from "zod";
 import type { PlannedChore } from "../protocol/chore.js";
 import { ReachError } from "../protocol/errors.js";
 import { subjects } from "../protocol/subjects.js";
+import { Batch, type Write } from "./batch.js";
 import type { Broker } from "./connection.js";
 import { TASK_STREAM } from "./layout.js";
-import { randomId } from "./random-id.js";
 import { readMessage, STORAGE_PATIENCE, storageUnavailable } from "./stream-reader.js";
-
-export interface Write {
-  subject: string;
-  body: string;
-  /** Compare and set: the subject's last sequence, or 0 for none. */
-  expect?: number;
-  headers?: Record<string, string>;
-}
 
 export function choreWrite({ chore, timer }: PlannedChore): Write {
   const body = JSON.stringify(chore);
@@ -40,9 +30,6 @@ const MAX_GROUP_LENGTH = 2 * 1024 * 1024;
 /** An atomic batch has a fixed cost of about this many single writes. */
 const SINGLE_WRITES = 5;
 
-/** A batch holds up the whole stream, so under load a short wait for a larger one is quicker for everyone. */
-const LINGER = 1;
-
 /** In a cluster: another write to the subject is still being replicated. */
 const WRITE_IN_FLIGHT = 10164;
 const CONFLICT = new Set([10071, WRITE_IN_FLIGHT]);
@@ -50,10 +37,48 @@ const STORAGE_FULL = new Set([10002, 10023, 10047]);
 /** Too many open batches, or one cut short. */
 const BATCH_BUSY = new Set([10176, 10210]);
 
-const ackSchema = z.object({
-  seq: z.number().default(0),
-  error: z.object({ code: z.number(), err_code: z.number().default(0), description: z.string() }).optional(),
-});
+/** The commits that will share a batch. */
+class Group {
+  readonly commits: Commit[] = [];
+  readonly #checked = new Set<string>();
+  #count = 0;
+  #length = 0;
+
+  /** Takes what fits, and returns the rest. The broker allows one compare-and-set for each subject in a batch. */
+  take(waiting: Commit[]): Commit[] {
+    const later: Commit[] = [];
+    for (const [at, commit] of waiting.entries()) {
+      const { writes } = commit;
+      const full = this.#count + writes.length > MAX_GROUP_WRITES || this.#length > MAX_GROUP_LENGTH;
+      if (full && this.#count > 0) return later.concat(waiting.slice(at));
+      if (writes.some(({ subject }) => this.#checked.has(subject))) later.push(commit);
+      else this.#add(commit);
+    }
+    return later;
+  }
+
+  #add(commit: Commit): void {
+    this.commits.push(commit);
+    this.#count += commit.writes.length;
+    for (const write of commit.writes) {
+      if (write.expect !== undefined || write.headers) this.#checked.add(write.subject);
+      this.#length += write.body.length;
+    }
+  }
+}
+
+const writesOf = (commits: Commit[]): Write[] => commits.flatMap((commit) => commit.writes);
+
+function withStandby(writes: Write[]): Write[] {
+  let owners: Record<string, string[]> | undefined;
+  for (const { standby } of writes) {
+    if (!standby) continue;
+    owners ??= {};
+    owners[standby.owner] ??= [];
+    owners[standby.owner]?.push(standby.id);
+  }
+  return owners ? [...writes, choreWrite({ chore: { v: 1, kind: "standby", owners } })] : writes;
+}
 
 /**
  * The one way into the task stream. A single server syncs once for each publish but also once for a whole atomic
@@ -64,8 +89,6 @@ export class Writer {
   #waiting: Commit[] = [];
   #flushing: Promise<void> | undefined;
   #sending = 0;
-  #lastGroup = 0;
-  #lastSentAt = 0;
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -94,17 +117,9 @@ export class Writer {
 
   async #flush(): Promise<void> {
     while (this.#waiting.length > 0) {
-      await (this.#lastGroup > 2 * SINGLE_WRITES && performance.now() - this.#lastSentAt < 20
-        ? sleep(LINGER)
-        : nextTurn());
-      const group = this.#takeGroup();
+      await nextTurn();
       const again: Commit[] = [];
-      this.#sending = group.length;
-      this.#lastGroup = group.length;
-      const singly = group.length <= SINGLE_WRITES && group.every(({ writes }) => writes.length === 1);
-      const parts = singly ? group.map((commit) => [commit]) : [group];
-      const failure = (await Promise.all(parts.map((part) => this.#send(part, again)))).find(Boolean);
-      this.#lastSentAt = performance.now();
+      const failure = await this.#sendNext(again);
       if (failure) {
         this.#waiting = [...again, ...this.#waiting].filter((commit) => this.#outlasts(commit, failure));
         await sleep(100);
@@ -113,36 +128,31 @@ export class Writer {
     this.#flushing = undefined;
   }
 
-  /** The broker allows one compare-and-set for each subject in a batch, so a second waits for the next. */
-  #takeGroup(): Commit[] {
-    const group: Commit[] = [];
-    const later: Commit[] = [];
-    const checked = new Set<string>();
-    let count = 0;
-    let length = 0;
-    let taken = 0;
-    for (const commit of this.#waiting) {
-      if (count > 0 && (count + commit.writes.length > MAX_GROUP_WRITES || length > MAX_GROUP_LENGTH)) break;
-      taken++;
-      if (commit.writes.some(({ subject }) => checked.has(subject))) later.push(commit);
-      else {
-        group.push(commit);
-        count += commit.writes.length;
-        for (const write of commit.writes) {
-          if (write.expect !== undefined || write.headers) checked.add(write.subject);
-          length += write.body.length;
-        }
-      }
+  async #sendNext(again: Commit[]): Promise<ReachError | undefined> {
+    const group = new Group();
+    const { commits } = group;
+    const gather = () => {
+      this.#waiting = group.take(this.#waiting);
+      this.#sending = commits.length;
+    };
+    gather();
+    if (commits.length <= SINGLE_WRITES && commits.every(({ writes }) => writes.length === 1)) {
+      return (await Promise.all(commits.map((commit) => this.#send([commit], again)))).find(Boolean);
     }
-    this.#waiting = later.concat(this.#waiting.slice(taken));
-    return group;
+    const batch = new Batch(this.#broker);
+    if (commits.length > 1) {
+      await batch.open(writesOf(commits)).catch(() => undefined);
+      await nextTurn();
+      gather();
+    }
+    return this.#send(commits, again, batch);
   }
 
   /** Settles what it can. The rest goes to `again`, and the reason is returned. */
-  async #send(group: Commit[], again: Commit[]): Promise<ReachError | undefined> {
-    const writes = group.flatMap((commit) => commit.writes);
+  async #send(group: Commit[], again: Commit[], batch = new Batch(this.#broker)): Promise<ReachError | undefined> {
+    const writes = withStandby(writesOf(group));
     try {
-      const { seq, error } = await this.#publish(writes);
+      const { seq, error } = await batch.commit(writes);
       if (!error) {
         let next = seq - writes.length + 1;
         this.#sending -= group.length;
@@ -180,30 +190,6 @@ export class Writer {
   #putBack(group: Commit[], again: Commit[]): void {
     this.#sending -= group.length;
     again.push(...group);
-  }
-
-  async #publish(writes: Write[]): Promise<z.output<typeof ackSchema>> {
-    const { nc, connected } = this.#broker;
-    if (!connected) throw new Error("not connected");
-    const batch = writes.length > 1 ? randomId(16) : undefined;
-    let position = 0;
-    for (const write of writes) {
-      const fields = headers();
-      for (const name in write.headers) fields.set(name, write.headers[name] ?? "");
-      if (write.expect !== undefined) fields.set("Nats-Expected-Last-Subject-Sequence", String(write.expect));
-      position++;
-      if (batch) {
-        fields.set("Nats-Batch-Id", batch);
-        fields.set("Nats-Batch-Sequence", String(position));
-      }
-      if (position < writes.length) nc.publish(write.subject, Buffer.from(write.body), { headers: fields });
-      else {
-        if (batch) fields.set("Nats-Batch-Commit", "1");
-        const reply = await nc.request(write.subject, Buffer.from(write.body), { headers: fields, timeout: 3000 });
-        return ackSchema.parse(reply.json());
-      }
-    }
-    throw new Error("a commit needs a write");
   }
 
   /** After a resend, the write that won the compare-and-set may be our own. */

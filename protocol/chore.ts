@@ -9,3 +9,6 @@ export interface PlannedChore {
   chore: Chore;
   timer?: { name: string; at: number } | { name: string; every: string };
 }
+
+/** Stands in for the queue entries of handed steps. `owners` has their ids by the address of the sidecar that runs them. */
+export const standbySchema = z.object({ owners: z.record(z.string(), z.array(z.string())) });

@@ -66,12 +66,23 @@ export const frameSchema = z.discriminatedUnion("type", [
   }),
   /** To a task's owner: read the record again. */
   z.object({ v, type: z.literal("task_changed"), id: z.string() }),
-  /** To the sidecar that has a run in memory. The payload is the chore. */
+  /** To the sidecar that has a run in memory. The payload is the chore, and the answer is empty if it failed. */
   z.object({ v, type: z.literal("advance"), n, relays: z.number() }),
-  z.object({ v, type: z.literal("advanced"), n, done: z.boolean() }),
+  /** A step that is not stored yet, with its input, from the sidecar that drives its run. */
+  z.object({ v, type: z.literal("step_offer"), task: taskSchema }),
+  z.object({ v, type: z.literal("step_declined"), id: z.string() }),
+  /** Records for the driver to store. The answer is the record's sequence, or empty if it was not stored. */
+  z.object({ v, type: z.literal("step_claim"), n, task: taskSchema }),
+  z.object({ v, type: z.literal("step_result"), n, task: taskSchema, after: z.number() }),
+  /** To the owner of handed steps. The answer lists those that may still need a queue entry. */
+  z.object({ v, type: z.literal("standby"), n, ids: z.array(z.string()) }),
+  /** Its payload answers the question `n`. */
+  z.object({ v, type: z.literal("answer"), n }),
 ]);
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
+/** The frames that get an `answer`. */
+export type Question = FrameOf<"advance" | "step_claim" | "step_result" | "standby">;
 
 const compiledFrameSchema = z.compile(frameSchema);
 

@@ -130,7 +130,8 @@ export class Agent {
     const stopped = `${this.#context.self.agent_id} was stopped before it had finished`;
     const unknown = new ReachError("OUTCOME_UNKNOWN", `${stopped}, and no one can say how the work ended.`);
     // Its question is stored, and the answer will find another instance.
-    if (job instanceof TaskJob && (job.phase === "paused" || job.phase === "waiting")) job.drop(unknown);
+    if (job instanceof TaskJob && job.startedAt > 0 && (job.phase === "paused" || job.phase === "waiting"))
+      job.drop(unknown);
     else if (job.startedAt === 0) this.executor.abort(job, this.#availability.refusal() ?? unknown);
     else this.executor.abort(job, job.offer.idempotent ? new ReachError("PREEMPTED", `${stopped}.`) : unknown);
   }

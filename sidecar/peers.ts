@@ -1,15 +1,23 @@
 import type { Msg } from "@nats-io/transport-node";
 import type { Broker } from "../broker/connection.js";
 import type { Logger } from "../broker/log.js";
-import { decodeFrames, encodeFrame, type Frame, type FrameOf } from "../protocol/frames.js";
+import { decodeFrames, encodeFrame, type Frame, type FrameOf, type Question } from "../protocol/frames.js";
 import { ANY_ADDRESS, type Member, senderOf, subjects } from "../protocol/subjects.js";
+import { Ticker } from "./ticker.js";
+import { young } from "./young.js";
 
 /** The sender of a frame, as the broker vouches for it. */
 export interface Sender extends Member {
   address: string;
 }
 
-type Handler<Type extends Frame["type"]> = (frame: FrameOf<Type>, body: string, from: Sender) => void;
+type Handler<Type extends Frame["type"], Result = void> = (frame: FrameOf<Type>, body: string, from: Sender) => Result;
+
+interface Asked {
+  batch: number;
+  until: number;
+  resolve: (answer: string | undefined) => void;
+}
 
 interface Outbox {
   id: number;
@@ -34,6 +42,13 @@ export class Peers {
   readonly #senders = new Map<string, Sender>();
   #outboxes = new Map<string, Outbox>();
   #batches = 0;
+  #asked = new Map<number, Asked>();
+  #questions = 0;
+  readonly #ticker = new Ticker(25, (now) => {
+    for (const [n, { until }] of this.#asked) if (now > until) this.#answered(n, undefined);
+    this.#asked = young(this.#asked);
+    return this.#asked.size > 0;
+  });
 
   constructor(broker: Broker, self: Member, address: string, log: Logger) {
     this.#broker = broker;
@@ -44,10 +59,34 @@ export class Peers {
     broker.listen(`${this.#bouncePrefix}*`, ({ subject, headers }) => {
       if (headers?.code === 503) this.#bounce(Number(subject.slice(this.#bouncePrefix.length)));
     });
+    this.on("answer", ({ n }, answer) => this.#answered(n, answer));
   }
 
   on<Type extends Frame["type"]>(type: Type, handler: Handler<Type>): void {
     this.#handlers.set(type, handler);
+  }
+
+  /** Answers a kind of question. If the handler fails, the answer is empty. */
+  serve<Type extends Question["type"]>(type: Type, handler: Handler<Type, string | Promise<string>>): void {
+    this.#handlers.set(type, async (question: Question, body, from) => {
+      let answer = "";
+      try {
+        answer = await handler(question as FrameOf<Type>, body, from);
+      } catch (error) {
+        this.#log.debug({ err: error, from: from.agent_id }, "A question could not be answered");
+      }
+      this.send(from.address, { v: 1, type: "answer", n: question.n }, answer);
+    });
+  }
+
+  /** Numbers the question. Resolves with its answer, or with undefined if the peer is not there or stays silent. */
+  ask(to: string, question: Question, body: string, patience: number): Promise<string | undefined> {
+    question.n = ++this.#questions;
+    const batch = this.sendEncoded(to, encodeFrame(question, body), true);
+    this.#ticker.wake();
+    return new Promise((resolve) =>
+      this.#asked.set(question.n, { batch, until: performance.now() + patience, resolve }),
+    );
   }
 
   send(to: string, frame: Frame, body?: string): void {
@@ -84,7 +123,13 @@ export class Peers {
     } else if (tracked) setImmediate(() => this.#bounce(id));
   }
 
+  #answered(n: number, answer: string | undefined): void {
+    this.#asked.get(n)?.resolve(answer);
+    this.#asked.delete(n);
+  }
+
   #bounce(batch: number): void {
+    for (const [n, asked] of this.#asked) if (asked.batch === batch) this.#answered(n, undefined);
     for (const listener of this.bounceListeners) listener(batch);
   }
 

@@ -15,7 +15,10 @@ const PREEMPTION_GRACE = 100;
 /** How long a handler that was told to stop keeps its slot. One that ignores its signal must not keep it for ever. */
 const WIND_DOWN = 1000;
 
+/** About the time of one write under load. */
 const QUICK_RUN = 5;
+/** A claimed task is in doubt if its agent dies, so few are claimed ahead of a slot, however quick they are. */
+const MAX_AHEAD_PER_SLOT = 16;
 
 /** Stored tasks, which wait at the broker and not here. */
 export interface TaskSource {
@@ -47,6 +50,7 @@ export class Executor {
   #soloists = 0;
   #dispatching = false;
   #meanRunMs = 1000;
+  #lastEndedAt = 0;
 
   constructor(spec: AgentSpec, link: Runner) {
     this.#spec = spec;
@@ -62,6 +66,14 @@ export class Executor {
   /** Work takes less time here than a trip through a queue does. */
   get quick(): boolean {
     return this.#meanRunMs < QUICK_RUN;
+  }
+
+  /** Whether a job that comes after `others` would wait for a slot no longer than a write takes. */
+  clearsSoon(others: number): boolean {
+    if (this.#rate || this.#soloists > 0) return false;
+    if (this.#free(false) <= 0 && performance.now() - this.#lastEndedAt > QUICK_RUN) return false;
+    const rounds = (this.load + others) / this.#spec.capacity;
+    return rounds < MAX_AHEAD_PER_SLOT && rounds * this.#meanRunMs < QUICK_RUN;
   }
 
   get load(): number {
@@ -202,6 +214,7 @@ export class Executor {
     job.endedAt = performance.now();
     job.report(outcome);
     if (job.startedAt === 0) return;
+    this.#lastEndedAt = job.endedAt;
     this.#meanRunMs += (job.endedAt - job.startedAt - this.#meanRunMs) / 8;
     for (const listener of this.listeners) listener(job, outcome);
   }

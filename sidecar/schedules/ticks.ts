@@ -1,4 +1,5 @@
-import { choreWrite, type Write } from "../../broker/writer.js";
+import type { Write } from "../../broker/batch.js";
+import { choreWrite } from "../../broker/writer.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
 import { Payload } from "../../protocol/payload.js";

@@ -77,6 +77,12 @@ export class Puller implements TaskSource {
     this.wake();
   }
 
+  /** About how many entries wait in the queues. */
+  get backlog(): number {
+    if (this.#rung === 0) return 0;
+    return this.#levels.reduce((sum, { expected }) => sum + (expected === Infinity ? 1 : expected), 0);
+  }
+
   get enabled(): boolean {
     return this.#enabled;
   }

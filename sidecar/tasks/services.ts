@@ -2,6 +2,7 @@ import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
 import { Backlog } from "./backlog.js";
 import { Placement } from "./placement.js";
+import { Standby } from "./standby.js";
 import { Submissions } from "./submissions.js";
 import { Sweep } from "./sweep.js";
 import { handleTaskChores } from "./task-chores.js";
@@ -14,6 +15,7 @@ export class TaskServices {
   readonly watch: Watch;
   readonly submissions: Submissions;
   readonly sweep: Sweep;
+  readonly standby: Standby;
 
   constructor(context: Context, chores: Chores) {
     this.backlog = new Backlog(context);
@@ -21,6 +23,7 @@ export class TaskServices {
     this.watch = new Watch(context, this.backlog);
     this.submissions = new Submissions(context, this.placement, this.backlog, this.watch);
     this.sweep = new Sweep(context, chores, this.backlog, this.placement);
+    this.standby = new Standby(context, chores);
     handleTaskChores(context, chores, this.placement);
   }
 }

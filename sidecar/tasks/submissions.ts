@@ -13,7 +13,7 @@ import type { Context } from "../context.js";
 import type { Receipt } from "../requests.js";
 import { checkWebhookUrl } from "../webhooks.js";
 import type { Backlog } from "./backlog.js";
-import { Handoff, MAX_HANDED } from "./handoff.js";
+import { Handover } from "./handover.js";
 import { type Placement, requestFor } from "./placement.js";
 import type { Watch } from "./watch.js";
 
@@ -39,7 +39,7 @@ export class Submissions {
   readonly #placement: Placement;
   readonly #backlog: Backlog;
   readonly #watch: Watch;
-  readonly #handoff: Handoff;
+  readonly #handover: Handover;
   /** The latest submission in progress under each derived id. */
   readonly #inProgress = new Map<string, Promise<Receipt>>();
 
@@ -48,7 +48,7 @@ export class Submissions {
     this.#placement = placement;
     this.#backlog = backlog;
     this.#watch = watch;
-    this.#handoff = new Handoff(context, watch);
+    this.#handover = new Handover(context, watch, backlog);
   }
 
   /** `derivedId` makes a repeat of the same submission harmless. An idempotency key takes precedence over it. */
@@ -111,13 +111,14 @@ export class Submissions {
     card: Card | undefined,
     fresh: boolean,
   ): Promise<"created" | "finished" | StoredTask> {
-    const { store, blobs } = this.#context;
+    const { store, blobs, observer } = this.#context;
     const id = task.work.message_id;
     const packing = blobs.pack(input, id);
     const packed = typeof packing === "string" ? packing : await packing;
     this.#watch.expect(task);
-    const handsOver = card !== undefined && this.#handoff.suits(task) && this.#backlog.of(task.pool ?? "") < MAX_HANDED;
-    let found = handsOver ? await this.#handoff.offer(card, task, packed) : undefined;
+    const handsOver = card !== undefined && this.#handover.suits(task);
+    let found = handsOver ? await this.#handover.offer(card, task, packed) : undefined;
+    if (found) observer.spans.end(task.work);
     while (!found) {
       const creating = store.create(task, packed, fresh && !handsOver);
       if (await (handsOver ? creating.catch(mayHaveStarted) : creating)) return "created";

@@ -12,10 +12,14 @@ import type { Context } from "../context.js";
 import type { Executor } from "../execution/executor.js";
 import { Job, type Outcome } from "../execution/job.js";
 import { cancelledAncestor } from "./ancestors.js";
+import type { Courier } from "./courier.js";
 import { loadInput } from "./placement.js";
 
 export const leaseLost = (): ReachError =>
   new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
+
+export const handedBack = (): ReachError =>
+  new ReachError("BUSY", "The agent had no slot for the task in time, so it goes to the queue.", { notStarted: true });
 
 /** What a task's job needs from the worker that holds it. */
 export interface TaskHost {
@@ -51,6 +55,8 @@ export class TaskJob extends Job {
   stored: StoredTask;
   /** Set once the claim is stored. */
   hold: number | undefined;
+  /** Set for a handed step. */
+  courier: Courier | undefined;
 
   readonly #host: TaskHost;
   #entry: Entry | undefined;
@@ -96,12 +102,23 @@ export class TaskJob extends Job {
   }
 
   begin(): void {
+    if (this.#claimedAhead) this.#run();
+    else void this.claim();
+  }
+
+  /** A job that has a slot goes on to run. One that has none is left to be admitted. */
+  claim(): Promise<void> {
     const entry = this.#entry;
     // A question that is stored before the claim's turn pauses the job again.
-    this.#inTurn(async () => (this.#entry === entry ? this.#claim() : undefined)).catch((error: unknown) => {
+    return this.#inTurn(async () => (this.#entry === entry ? this.#claim() : undefined)).catch((error: unknown) => {
       this.log.warn({ err: error }, "Could not start a task");
       this.drop(ReachError.from(error));
     });
+  }
+
+  /** Its claim is stored, and it waits for a slot to start in. */
+  get #claimedAhead(): boolean {
+    return this.hold !== undefined && this.startedAt === 0;
   }
 
   /** Stops without writing: the task is no longer, or never became, ours to end. */
@@ -124,7 +141,8 @@ export class TaskJob extends Job {
     const write = async () => {
       if (this.work.budgets) await this.context.ledger.settled();
       if (this.#dropped || this.hold === undefined) return;
-      if (outcome instanceof ReachError) await this.#write({ type: "fail", error: outcome.toJSON() });
+      if (this.#claimedAhead) await this.#write({ type: "fail", error: handedBack().toJSON() });
+      else if (outcome instanceof ReachError) await this.#write({ type: "fail", error: outcome.toJSON() });
       else await this.#write({ type: "complete" }, await this.#pack(outcome));
     };
     this.#inTurn(write)
@@ -213,7 +231,10 @@ export class TaskJob extends Job {
     const { timeout } = this;
     const [idempotent, acknowledged] = [this.offer.idempotent, this.#host.embedded];
     const change = veto ?? { type: "claim", generation, owner: self, idempotent, timeout, acknowledged, resumes };
-    const { stored, applied } = await store.apply(this.stored, change, { persistent: true });
+    const { stored, applied } = await store.apply(this.stored, change, {
+      persistent: true,
+      through: this.courier?.deliver,
+    });
     if (!applied || veto || isFinished(stored.task.state)) {
       this.observe(stored);
       // It was queued again with the claim still in force, so another entry will resume it.
@@ -225,10 +246,15 @@ export class TaskJob extends Job {
     this.attempt = stored.task.attempt;
     this.memo = stored.task.memo;
     this.resumeOnly = stored.task.resume_only === true;
+    if (resumes === undefined) return this.phase === "preparing" ? this.#run() : undefined;
     this.deadline = performance.now() + timeout.ms;
-    if (resumes === undefined) return this.executor.execute(this);
     if (this.endedAt === undefined) this.phase = "running";
     for (const resume of this.#onAnswers?.splice(0) ?? []) resume();
+  }
+
+  #run(): void {
+    this.deadline = performance.now() + this.timeout.ms;
+    this.executor.execute(this);
   }
 
   /** The checks that need reads. Returns the change to make in place of a claim, if one fails. */
@@ -299,7 +325,11 @@ export class TaskJob extends Job {
 
   async #write(change: OwnerChange, body?: string): Promise<void> {
     const owned = { ...change, hold: this.hold ?? -1 };
-    const { stored, applied } = await this.context.store.apply(this.stored, owned, { body, persistent: true });
+    const { stored, applied } = await this.context.store.apply(this.stored, owned, {
+      body,
+      persistent: true,
+      through: this.courier?.deliver,
+    });
     if (applied) this.stored = stored;
     else this.observe(stored);
   }

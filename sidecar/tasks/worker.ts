@@ -1,6 +1,7 @@
 import { type Entry, Queues } from "../../broker/queues.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
+import { HANDOVER_WAIT, MAX_HANDED } from "../../protocol/handover.js";
 import { isFinished, isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Admission } from "../execution/admission.js";
@@ -9,11 +10,11 @@ import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
 import { Ticker } from "../ticker.js";
 import { young } from "../young.js";
 import { cancelledAncestor } from "./ancestors.js";
-import { HANDOFF_WAIT, MAX_HANDED } from "./handoff.js";
+import { Courier } from "./courier.js";
 import { Puller } from "./puller.js";
 import { isVoid, recover } from "./recovery.js";
 import type { TaskServices } from "./services.js";
-import { leaseLost, type TaskHost, TaskJob } from "./task-job.js";
+import { handedBack, leaseLost, type TaskHost, TaskJob } from "./task-job.js";
 
 /** A paused task holds no lease, and many may wait for days, so they are looked at less often. */
 const PAUSED_CHECK_EVERY = 60_000;
@@ -43,6 +44,7 @@ export class TaskWorker implements TaskHost {
   readonly #ticker: Ticker;
   #leaseChanges: LeaseChange[] = [];
   #pausedCheckedAt = 0;
+  #claimingAhead = 0;
 
   constructor(context: Context, services: TaskServices, parts: WorkerParts) {
     this.#context = context;
@@ -56,7 +58,11 @@ export class TaskWorker implements TaskHost {
     parts.executor.source = this.puller;
     services.backlog.listeners.push(({ queues }) => this.puller.ring(queues));
     services.watch.isQuick = () => parts.executor.quick;
-    context.peers.on("task_offer", ({ task }, input, from) => this.#takeOffer(task, input, from.address));
+    context.peers.on("task_offer", ({ task }, input) => this.#takeOffer(task, input) || this.#decline(task));
+    context.peers.on("step_offer", ({ task }, input, { address }) => {
+      if (this.#takeOffer(task, input, address)) return;
+      context.peers.send(address, { v: 1, type: "step_declined", id: task.work.message_id });
+    });
     context.peers.on("task_changed", ({ id }) => this.#check(this.#jobs.get(id)));
   }
 
@@ -80,7 +86,8 @@ export class TaskWorker implements TaskHost {
   letGo(job: TaskJob, entry: Entry, done: boolean): void {
     if (this.#jobs.get(job.messageId) === job) this.#changeLease(job.messageId);
     if (entry.stored.seq === 0) {
-      if (job.stored.seq === 0) this.#decline(job.messageId, entry.stored.task.notify);
+      if (job.stored.seq === 0) this.#decline(entry.stored.task);
+      else if (done && job.courier) this.#services.standby.settled(job.messageId);
     } else if (done) this.#queues.acknowledge(entry);
     else if (!isRunning(job.stored.task.state)) this.#queues.release(entry);
   }
@@ -96,20 +103,37 @@ export class TaskWorker implements TaskHost {
     );
   }
 
-  /** A handed task has no entry, so a stand-in with no acknowledgement subject takes its place. */
-  #takeOffer(task: Task, input: string, submitter: string): void {
+  /**
+   * A handed task has no entry, so a stand-in with no acknowledgement subject takes its place. `driver` is set for a
+   * step, whose turn cannot wait for a slot.
+   */
+  #takeOffer(task: Task, input: string, driver?: string): boolean {
     const { work } = task;
     const { executor, admission } = this.#parts;
-    const welcome =
-      executor.quick && this.puller.enabled && executor.load < MAX_HANDED && !this.#jobs.has(work.message_id);
-    const offer = welcome ? admission.check(work, task.offer ?? work.capability) : undefined;
-    if (!offer || offer instanceof ReachError) return this.#decline(work.message_id, submitter);
-    const entry = { stored: { task, seq: 0, body: input }, ackSubject: "", deliveries: 1, behind: 0 };
-    this.#hold(offer, entry, performance.now() + HANDOFF_WAIT);
+    if (!executor.quick || !this.puller.enabled || this.#jobs.has(work.message_id)) return false;
+    const ahead = executor.clearsSoon(this.#claimingAhead + this.puller.backlog);
+    if (driver ? !ahead : executor.load + this.#claimingAhead >= MAX_HANDED) return false;
+    const offer = admission.check(work, task.offer ?? work.capability);
+    if (offer instanceof ReachError) return false;
+    const job = this.#hold(offer, { stored: { task, seq: 0, body: input }, ackSubject: "", deliveries: 1, behind: 0 });
+    if (driver) job.courier = new Courier(this.#context, driver);
+    if (ahead) void this.#claimAhead(job);
+    else this.#line(job, HANDOVER_WAIT);
+    return true;
   }
 
-  #decline(id: string, submitter = ""): void {
-    this.#context.peers.send(submitter, { v: 1, type: "task_declined", id });
+  /** A slot that stood idle during the claim would bound quick work at `capacity` tasks for each write. */
+  async #claimAhead(job: TaskJob): Promise<void> {
+    this.#claimingAhead++;
+    await job.claim();
+    this.#claimingAhead--;
+    if (job.endedAt !== undefined) return;
+    if (this.puller.enabled) this.#line(job, HANDOVER_WAIT);
+    else this.#parts.executor.abort(job, handedBack());
+  }
+
+  #decline({ work, notify }: Task): void {
+    if (notify) this.#context.peers.send(notify, { v: 1, type: "task_declined", id: work.message_id });
   }
 
   /** An entry that comes again says nothing of its task's present state. */
@@ -147,15 +171,19 @@ export class TaskWorker implements TaskHost {
         settled.then(() => this.#isVoid(entry)),
       );
     }
-    this.#hold(offer, entry, performance.now() + MAX_UNSTARTED);
+    this.#line(this.#hold(offer, entry), MAX_UNSTARTED);
   }
 
-  #hold(offer: Capability, entry: Entry, startBy: number): void {
+  #hold(offer: Capability, entry: Entry): TaskJob {
     const job = new TaskJob(this.#context, this.#parts.executor, this, offer, entry);
-    if (!job.solo) job.deadline = startBy;
     this.#jobs.set(job.messageId, job);
     this.keep(job, entry);
     this.#ticker.wake();
+    return job;
+  }
+
+  #line(job: TaskJob, patience: number): void {
+    if (!job.solo) job.deadline = performance.now() + patience;
     this.#parts.executor.admit(job);
   }
 

@@ -1,4 +1,6 @@
-import { choreWrite, type Write } from "../../broker/writer.js";
+import type { Write } from "../../broker/batch.js";
+import { recordWrite } from "../../broker/task-store.js";
+import { choreWrite } from "../../broker/writer.js";
 import { AGENT_DEFAULTS } from "../../protocol/card.js";
 import type { PlannedChore } from "../../protocol/chore.js";
 import { ReachError } from "../../protocol/errors.js";
@@ -12,6 +14,7 @@ import { idForKey } from "../tasks/submissions.js";
 import { alertFor } from "./alerts.js";
 import type { Run } from "./run-log.js";
 import type { RunParts } from "./runs.js";
+import { type Claimed, StepHandover } from "./step-handover.js";
 import { type Dispatch, dispatch } from "./steps.js";
 
 /** A turn that is being decided, and is not yet stored. */
@@ -21,15 +24,26 @@ export interface Draft {
   /** When the run's timer was due before this turn. */
   wakeAt: number | undefined;
   dispatches: Map<Start, Dispatch>;
+  /** The results of handed steps that this turn takes in, and so must store. */
+  results: HandedResult[];
+}
+
+/** A step's last record, which its owner has left to the driver. */
+export interface HandedResult {
+  write: Write;
+  /** Set once it is stored. */
+  seq?: number;
 }
 
 /** Stores one turn of a run: its log entry, its new tasks and its record, all or nothing. */
 export class Committer {
+  readonly handover: StepHandover;
   readonly #parts: RunParts;
   readonly #keyedId: KeyedId;
 
   constructor(parts: RunParts) {
     this.#parts = parts;
+    this.handover = new StepHandover(parts);
     const { directory } = parts.context;
     this.#keyedId = (capability, key, tenant) => idForKey(tenant, directory.catalog.canonical(capability), key);
   }
@@ -38,7 +52,13 @@ export class Committer {
     const now = this.#parts.context.clock.now();
     const turn = new Turn(record.task, state, results, now, this.#keyedId);
     // Until a step has begun, the timer for the deadline may not have been set.
-    return { turn, now, wakeAt: state.head.planned === 0 ? undefined : state.wakeAt(now), dispatches: new Map() };
+    return {
+      turn,
+      now,
+      wakeAt: state.head.planned === 0 ? undefined : state.wakeAt(now),
+      dispatches: new Map(),
+      results: [],
+    };
   }
 
   /** Decides, loading what the decision needs. A step that cannot be sent has failed, which may decide more. */
@@ -87,21 +107,39 @@ export class Committer {
 
     const writes: Write[] = [];
     const records: [at: number, task: Task, body: string | undefined, previous: Task | undefined][] = [];
-    const add = ({ writes: more, task, body, previous }: Dispatch) => {
+    const add = ({
+      task,
+      body,
+      previous,
+      writes: more = task && store.writesFor(undefined, task, { body }),
+    }: Dispatch) => {
       if (task) records.push([writes.length, task, body, previous]);
-      writes.push(...more);
+      writes.push(...(more ?? []));
     };
     const { task, body } = run.record;
     // The first record comes before all else of the run, because the cleaner keeps what follows it.
-    if (isNew) add({ writes: store.writesFor(undefined, task, { body }), task, body });
+    if (isNew) add({ task, body });
     const logAt = writes.push(logWrite) - 1;
-    for (const one of sent) add(one);
+    const resultsAt = writes.length;
+    writes.push(...draft.results.map(({ write }) => write));
+    const claims = await Promise.all(sent.map((one) => this.handover.offer(one)));
+    const claimsAt = sent.map((one, n) => {
+      const at = writes.length;
+      add(claims[n] ? asClaimed(one, claims[n]) : one);
+      return at;
+    });
     if (next)
       add({ writes: store.writesFor(run.record, next, { body: output }), task: next, body: output, previous: task });
     writes.push(...this.#chores(run, draft).map(choreWrite));
 
-    const first = await store.writer.commit(writes);
+    let first: number | undefined;
+    try {
+      first = await store.writer.commit(writes);
+    } finally {
+      for (const [n, at] of claimsAt.entries()) claims[n]?.settle(first && first + at);
+    }
     if (first === undefined) return false;
+    for (const [n, result] of draft.results.entries()) result.seq = first + resultsAt + n;
     run.state.journal.keep();
     Object.assign(run, { seq: first + logAt, writer: entry.by, weight: run.weight + logWrite.body.length });
     for (const [at, ...record] of records) {
@@ -164,4 +202,10 @@ export class Committer {
     if (state.header.report && (turn.ending || turn.output)) chores.push({ chore: state.header.report });
     return chores;
   }
+}
+
+function asClaimed({ body }: Dispatch, { task, owner }: Claimed): Dispatch {
+  const write = recordWrite({ task, body, seq: 0 });
+  write.standby = { id: task.work.message_id, owner };
+  return { writes: [write], task, body };
 }

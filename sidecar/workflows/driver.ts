@@ -1,13 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import type { StoredTask } from "../../broker/task-store.js";
+import { recordWrite, type StoredTask } from "../../broker/task-store.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
-import { isFinished, type Outcome } from "../../protocol/task.js";
-import type { Advance } from "../../protocol/workflow/log.js";
+import { isFinished, type Outcome, outcomeOf } from "../../protocol/task.js";
+import { type Advance, advanceSchema } from "../../protocol/workflow/log.js";
 import type { Unit } from "../../protocol/workflow/run-state.js";
-import type { Ending, Turn } from "../../protocol/workflow/turn.js";
-import type { Committer } from "./committer.js";
+import type { Ending } from "../../protocol/workflow/turn.js";
+import type { Committer, Draft, HandedResult } from "./committer.js";
 import type { Run, RunLog } from "./run-log.js";
 import type { RunParts } from "./runs.js";
 import { endingFrom, endingOf } from "./steps.js";
@@ -30,6 +30,8 @@ export class Driver {
   readonly #log: RunLog;
   readonly #committer: Committer;
   readonly #queues = new Map<string, Request[]>();
+  /** The advances that no chore has stored, because the step's result is not stored yet either. */
+  readonly #handed = new WeakMap<Advance, HandedResult>();
   readonly #runs = new LRUCache<string, { run: Run }>({
     maxSize: MAX_CACHED_LENGTH,
     sizeCalculation: ({ run }) => Math.min(run.weight + run.results.size, MAX_CACHED_LENGTH / 2),
@@ -48,6 +50,15 @@ export class Driver {
       if (queue) queue.push({ advance, resolve, reject });
       else void this.#drive(advance.run, [{ advance, resolve, reject }], nextTurn());
     });
+  }
+
+  /** Stores a handed step's last record together with what follows from it. Gives its sequence, if that could be done. */
+  async takeResult(record: StoredTask): Promise<number | undefined> {
+    const advance = { ...advanceSchema.parse(record.task.on_end), outcome: outcomeOf(record.task, record.body) };
+    const result: HandedResult = { write: recordWrite(record) };
+    this.#handed.set(advance, result);
+    await this.advance(advance);
+    return result.seq;
   }
 
   /** Keeps a new run in memory. Its first advances wait for its first commit, whose answer they can overtake. */
@@ -102,7 +113,7 @@ export class Driver {
       if (!run) return new Set();
       if (conflicts > 0 && run.writer !== undefined && run.writer < address) run.lead = run.writer;
       const draft = this.#committer.begin(run);
-      const { left, unfinished, unknown } = await this.#takeEnds(run, draft.turn, advances);
+      const { left, unfinished, unknown } = await this.#takeEnds(run, draft, advances);
       if (isFresh || !unknown) {
         await this.#committer.decide(run, draft);
         const changed = draft.turn.events.length > 0;
@@ -117,6 +128,8 @@ export class Driver {
           return left;
         }
         if (changed) conflicts++;
+        // A result may be what lost, so its owner must store it in the usual way.
+        if (changed) advances = advances.filter((advance) => !this.#handed.has(advance));
       }
       run.state.journal.rollBack();
       run.results.clear();
@@ -124,7 +137,7 @@ export class Driver {
     throw new ReachError("CONFLICT", `The run ${id} could not be advanced: other writes kept coming first.`);
   }
 
-  async #takeEnds(run: Run, turn: Turn, advances: Advance[]) {
+  async #takeEnds(run: Run, { turn, results }: Draft, advances: Advance[]) {
     const { context } = this.#parts;
     const left = new Set<Advance>();
     const unfinished: [Advance, StoredTask][] = [];
@@ -136,6 +149,8 @@ export class Driver {
       else if (turn.isFull) left.add(advance);
       else if (outcome && !ref.shared && (outcome.result !== undefined || outcome.state !== "completed")) {
         turn.end(ref, endingOf(outcome));
+        const handed = this.#handed.get(advance);
+        if (handed) results.push(handed);
       } else {
         const stored = await context.store.read(ref.id);
         if (!stored) turn.end(ref, failure("NOT_FOUND", "Its task has passed the mesh's retention. Retry the run."));
@@ -182,7 +197,9 @@ export class Driver {
   }
 
   /** Routing learns from steps as it does from the tasks that this sidecar submits. */
-  #learn({ pool, agent, capability, run_ms, state }: Outcome): void {
+  #learn(outcome: Outcome): void {
+    const { pool, agent, capability, run_ms, state } = outcome;
+    this.#committer.handover.learn(outcome);
     const { directory, router } = this.#parts.context;
     if (pool) this.#parts.services.backlog.adjust(pool, -1);
     const card = agent === undefined ? undefined : directory.card(agent);

@@ -31,6 +31,9 @@ export class Engine {
     this.relay = new Relay(parts.context, this.#driver);
     this.starter = new Starter(parts, { definitions, log, committer, driver: this.#driver });
     this.inspector = new Inspector(parts, log);
+    parts.context.peers.serve("step_result", async ({ task, after }, body) =>
+      String((await this.#driver.takeResult({ task, body, seq: after })) ?? ""),
+    );
   }
 
   alert(chore: unknown): Promise<void> {

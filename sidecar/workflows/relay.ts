@@ -1,5 +1,4 @@
 import { LRUCache } from "lru-cache";
-import { encodeFrame } from "../../protocol/frames.js";
 import { type Advance, advanceSchema } from "../../protocol/workflow/log.js";
 import type { Context } from "../context.js";
 import type { Driver } from "./driver.js";
@@ -17,20 +16,11 @@ const MAX_RELAYS = 2;
 export class Relay {
   readonly #context: Context;
   readonly #driver: Driver;
-  readonly #answers = new Map<number, { batch: number; answer: (done: boolean) => void }>();
   readonly #silent = new LRUCache<string, true>({ max: 1000, ttl: SILENCE_REMEMBERED });
-  #count = 0;
 
   constructor(context: Context, driver: Driver) {
     this.#context = context;
     this.#driver = driver;
-    context.peers.on("advanced", ({ n, done }, _body, from) => {
-      this.#silent.delete(from.address);
-      this.#answers.get(n)?.answer(done);
-    });
-    context.peers.bounceListeners.push((bounced) => {
-      for (const { batch, answer } of this.#answers.values()) if (batch === bounced) answer(false);
-    });
   }
 
   take(chore: unknown, storedAt: number): Promise<void> {
@@ -40,15 +30,10 @@ export class Relay {
     return this.#advance(advance, advance.via, 0);
   }
 
-  async serve(from: string, n: number, relays: number, chore: string): Promise<void> {
-    let done = true;
-    try {
-      await this.#advance(advanceSchema.parse(JSON.parse(chore)), undefined, relays);
-    } catch {
-      // The sender tries it next, and reports what goes wrong.
-      done = false;
-    }
-    this.#context.peers.send(from, { v: 1, type: "advanced", n, done });
+  /** If it fails, the sender tries the advance next, and reports what goes wrong. */
+  async serve(relays: number, chore: string): Promise<string> {
+    await this.#advance(advanceSchema.parse(JSON.parse(chore)), undefined, relays);
+    return "done";
   }
 
   async #advance(advance: Advance, via: string | undefined, relays: number): Promise<void> {
@@ -59,24 +44,13 @@ export class Relay {
       if (!this.#silent.has(to) && (await this.#pass(to, advance, relays + 1))) return;
       if (lead === to) this.#driver.takeLead(advance.run);
     }
-    return this.#driver.advance(advance);
+    await this.#driver.advance(advance);
   }
 
-  #pass(to: string, advance: Advance, relays: number): Promise<boolean> {
-    const n = ++this.#count;
-    const frame = encodeFrame({ v: 1, type: "advance", n, relays }, JSON.stringify(advance));
-    const batch = this.#context.peers.sendEncoded(to, frame, true);
-    return new Promise((resolve) => {
-      const answer = (done: boolean) => {
-        clearTimeout(timer);
-        this.#answers.delete(n);
-        resolve(done);
-      };
-      const timer = setTimeout(() => {
-        this.#silent.set(to, true);
-        answer(false);
-      }, PATIENCE);
-      this.#answers.set(n, { batch, answer });
-    });
+  async #pass(to: string, advance: Advance, relays: number): Promise<boolean> {
+    const question = { v: 1, type: "advance", n: 0, relays } as const;
+    const answer = await this.#context.peers.ask(to, question, JSON.stringify(advance), PATIENCE);
+    if (answer === undefined) this.#silent.set(to, true);
+    return Boolean(answer);
   }
 }

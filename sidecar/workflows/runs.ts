@@ -40,9 +40,7 @@ export class Runs {
     const { chores, context } = parts;
     chores.handle("advance", z.unknown(), async (chore, storedAt) => (await this.#engine).relay.take(chore, storedAt));
     chores.handle("alert", z.unknown(), async (chore) => (await this.#engine).alert(chore));
-    context.peers.on("advance", ({ n, relays }, chore, from) => {
-      void this.#engine.then(({ relay }) => relay.serve(from.address, n, relays, chore));
-    });
+    context.peers.serve("advance", async ({ relays }, chore) => (await this.#engine).relay.serve(relays, chore));
   }
 
   get #engine(): Promise<Engine> {

@@ -1,7 +1,9 @@
 // Turns a step into the task that does it, and that task's outcome back into the step's end.
+
+import type { Write } from "../../broker/batch.js";
 import { randomId } from "../../broker/random-id.js";
 import type { StoredTask } from "../../broker/task-store.js";
-import { choreWrite, type Write } from "../../broker/writer.js";
+import { choreWrite } from "../../broker/writer.js";
 import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { stringifyJson } from "../../protocol/json.js";
@@ -25,7 +27,8 @@ const MAX_INLINE_DEFINITION = 32 * 1024;
 
 /** What must be committed to start a step. With a `task`, the first write is that task's record. */
 export interface Dispatch {
-  writes: Write[];
+  /** Absent for a new task, which may yet be handed over. */
+  writes?: Write[];
   task?: Task;
   body?: string;
   previous?: Task;
@@ -124,7 +127,7 @@ export async function dispatch(
   task.input_hash = hash;
   task.on_end = report;
   const body = await blobs.pack(input, ref.id);
-  return { writes: store.writesFor(undefined, task, { body }), task, body, place };
+  return { task, body, place };
 }
 
 /** The step's task exists: it has the same idempotency key, or is this step's workflow from an earlier round. */

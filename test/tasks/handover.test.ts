@@ -82,3 +82,22 @@ test.each([
   await spawn(2);
   expect(await task.result()).toMatchObject({ name: "last", attempt: 2 });
 });
+
+test("a task that was claimed ahead of a slot goes to a sibling if none comes free, and loses no attempt", async () => {
+  let hold = gate();
+  const serve = (agent) => (input, ctx) => (input.name === "holder" ? hold.opened : [agent, ctx.envelope.attempt]);
+  const caller = await mesh.join();
+  await mesh.join({ agentId: "ahead:t:1", capacity: 1, capabilities: { ahead: serve(1) } });
+  const [holder, behind] = await until(async () => {
+    await handOver(caller, "ahead", { name: "warm" });
+    const tasks = await Promise.all(["holder", "behind"].map((name) => caller.submit("ahead", { name })));
+    if ((await Promise.all(tasks.map(firstState))).every((state) => state === "ack_received")) return tasks;
+    hold.open();
+    await Promise.all(tasks.map((task) => task.result()));
+    hold = gate();
+  });
+  await mesh.join({ agentId: "ahead:t:2", capacity: 1, capabilities: { ahead: serve(2) } });
+  expect(await behind.result()).toEqual([2, 1]);
+  hold.open("held");
+  expect(await holder.result()).toBe("held");
+});
