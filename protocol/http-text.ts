@@ -14,8 +14,11 @@ export function fromHeaderValue(value: string): string {
 }
 
 /** The body of a request or a message, as a payload. `what` names it in the error. */
-export function payloadFromBody(bytes: Buffer, what = "The payload"): Payload {
-  if (isUtf8(bytes)) return Payload.fromJson(bytes.toString(), what);
+export const payloadFromBody = (bytes: Buffer, what = "The payload"): Payload =>
+  Payload.fromJson(textOfBody(bytes, what), what);
+
+export function textOfBody(bytes: Buffer, what: string): string {
+  if (isUtf8(bytes)) return bytes.toString();
   throw new ReachError("INVALID_INPUT", `${what} is not UTF-8 text. Send uncompressed JSON in UTF-8.`);
 }
 

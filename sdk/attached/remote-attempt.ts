@@ -30,6 +30,14 @@ export const deliverySchema = z.object({
 });
 export type Delivery = z.output<typeof deliverySchema>;
 
+const BATCH_LENGTH = 64 * 1024;
+
+interface Batch {
+  lines: string[];
+  length: number;
+  sent: Promise<void>;
+}
+
 /** The sidecar that sent the work has gone, or has given the attempt up. */
 const isOrphaned = (error: unknown): boolean =>
   error instanceof ReachError && ["AGENT_UNAVAILABLE", "OUTCOME_UNKNOWN", "EXPIRED"].includes(error.code);
@@ -50,6 +58,7 @@ export class RemoteAttempt implements Attempt {
   readonly #controller = new AbortController();
   #log: Logger | undefined;
   #reported: Promise<unknown> = Promise.resolve();
+  #batch: Batch | undefined;
   #openQuestions = 0;
 
   constructor(delivery: Delivery, traceparent: string, http: HttpClient, log: Logger) {
@@ -101,12 +110,32 @@ export class RemoteAttempt implements Attempt {
   }
 
   emit(chunk: Payload): Promise<void> {
-    return this.#inOrder("/emit", chunk.json);
+    const { json } = chunk;
+    const open = this.#batch;
+    const fits = open !== undefined && open.length + json.length <= BATCH_LENGTH;
+    const batch = fits ? open : this.#openBatch();
+    batch.lines.push(json);
+    batch.length += json.length;
+    // As with an embedded sidecar, a handler waits only when it has got well ahead.
+    return (open && !fits) || batch.length > BATCH_LENGTH ? batch.sent : Promise.resolve();
+  }
+
+  /** The chunks that come while a request is on its way share the next one. */
+  #openBatch(): Batch {
+    const lines: string[] = [];
+    const close = () => {
+      if (this.#batch?.lines === lines) this.#batch = undefined;
+      return lines.join("\n");
+    };
+    const sent = this.#inOrder("/emit", close, "application/x-ndjson");
+    // The handler may have gone on, and must not complete with a gap in its chunks.
+    this.#batch = { lines, length: 0, sent: sent.catch((error: unknown) => this.abort(ReachError.from(error))) };
+    return this.#batch;
   }
 
   reportUsage({ tokens, input_tokens, output_tokens, ...money }: Usage): Promise<void> {
     const [currency, cost] = Object.entries(money)[0] ?? [];
-    return this.#inOrder("/usage", JSON.stringify({ tokens, input_tokens, output_tokens, cost, currency }));
+    return this.#inOrder("/usage", () => JSON.stringify({ tokens, input_tokens, output_tokens, cost, currency }));
   }
 
   async ask(question: Payload, id?: string): Promise<Payload> {
@@ -129,11 +158,13 @@ export class RemoteAttempt implements Attempt {
     await this.#post(verb, body, discard).catch((err) => this.log.debug({ err }, "the outcome waits for a query"));
   }
 
-  #inOrder(verb: string, body: string): Promise<void> {
+  #inOrder(verb: string, takeBody: () => string, type = "application/json"): Promise<void> {
     const sent = this.#reported.then(async () => {
+      const body = takeBody();
       if (this.signal.aborted) return;
       try {
-        await this.#post(verb, body, discard);
+        const headers = { "content-type": type };
+        await this.#http.once({ method: "POST", path: this.#reportPath + verb, headers, body }, discard);
       } catch (err) {
         // The work goes on without its sidecar, whose successor collects the outcome.
         if (!isOrphaned(err)) throw err;

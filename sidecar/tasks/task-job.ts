@@ -43,7 +43,7 @@ interface Progress {
   stored: Promise<void>;
 }
 
-/** A pause after each write of chunks lets more gather, and gives a cancel its turn at the record. */
+/** A pause between writes of chunks lets more gather, and gives a cancel its turn at the record. */
 const PROGRESS_PAUSE = 10;
 /** After this many owners have died with a task, it runs alone, so that it cannot take other tasks down again. */
 const LOSSES_BEFORE_SOLO = 2;
@@ -63,6 +63,7 @@ export class TaskJob extends Job {
   /** Writes go one at a time, each on top of the last. */
   #writes: Promise<unknown> | undefined;
   #progress: Progress | undefined;
+  #progressAt = -Infinity;
   #dropped = false;
   #asked: Map<string, number> | undefined;
   #onAnswers: (() => void)[] | undefined;
@@ -293,6 +294,9 @@ export class TaskJob extends Job {
     }
     const late = this.endedAt !== undefined;
     const stored = this.#inTurn(async () => {
+      const pause = this.#progressAt + PROGRESS_PAUSE - performance.now();
+      const hasRoom = this.#progress === progress && progress.length <= this.context.blobs.inlineLimit / 2;
+      if (pause > 0 && hasRoom && this.endedAt === undefined) await sleep(pause);
       if (this.#progress === progress) this.#progress = undefined;
       if (late || this.#dropped) return;
       if (this.stored.task.state === "delivered") await this.#write({ type: "acknowledge" });
@@ -301,15 +305,11 @@ export class TaskJob extends Job {
         { type: "progress", usage: progress.usage, memo: progress.memo, streamed: lines.length > 0 },
         lines.join("\n") || undefined,
       );
-      if (this.endedAt === undefined && !this.#progressIsFull) await sleep(PROGRESS_PAUSE);
+      this.#progressAt = performance.now();
     }).catch((error: unknown) => this.executor.abort(this, ReachError.from(error)));
     const progress: Progress = { chunks: [], length: size, stored };
     this.#progress = progress;
     return progress;
-  }
-
-  get #progressIsFull(): boolean {
-    return (this.#progress?.length ?? 0) > this.context.blobs.inlineLimit / 2;
   }
 
   /** A result is worth waiting for storage to come back, or it would have to be made again. */

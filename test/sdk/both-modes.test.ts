@@ -157,6 +157,14 @@ describe.each(Object.entries(MODES))("%s", (_mode, join) => {
     expect(await stream.result()).toBe("done");
   });
 
+  test("a burst of small and large chunks arrives whole, ahead of the result", async () => {
+    const sent = Array.from({ length: 300 }, (_, n) => `${n}\n${"中".repeat(n % 50 === 7 ? 70_000 : n)}`);
+    behave = async (_, { emit }) => {
+      for (const chunk of sent) await emit(chunk);
+    };
+    expect(await collect(mesh.stream("run"))).toEqual(sent);
+  });
+
   test("a stream never joins the chunks of two attempts unannounced", async () => {
     const read = async (options, emittingAttempts = 2) => {
       const firstRead = gate();

@@ -8,6 +8,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
+from ._chunks import Chunks
 from ._http import Http, Request
 from ._threads import start_on, wait_for
 from ._wire import encode, query_of, result_of
@@ -43,6 +44,7 @@ class Attempt:
         self.reason: ReachError | None = None
         self.aborted = threading.Event()
         self.handler: asyncio.Task[None] | None = None
+        self.chunks = Chunks(lambda lines: self.report("emit", lines, "application/x-ndjson"))
         self._in_order = asyncio.Lock()
         self._blocked_on: set[concurrent.futures.Future[Any]] = set()
 
@@ -74,10 +76,11 @@ class Attempt:
         finally:
             self._blocked_on.discard(future)
 
-    async def report(self, verb: str, body: bytes) -> None:
+    async def report(self, verb: str, body: bytes, kind: str = "application/json") -> None:
+        request = Request("POST", f"{self._report_path}/{verb}", body, headers={"content-type": kind})
         async with self._in_order:
             try:
-                await self.http.once(Request("POST", f"{self._report_path}/{verb}", body))
+                await self.http.once(request)
             except _ORPHANED as error:
                 # The work goes on without its sidecar, whose successor asks for the outcome.
                 log.debug("The sidecar did not take /%s: %s", verb, error)
@@ -89,6 +92,7 @@ class Attempt:
             await self.report("complete", ending)
 
     async def ask(self, question: bytes, question_id: str | None) -> Any:
+        await self.chunks.sent()
         self.open_questions += 1
         if not self.has_asked.done():
             self.has_asked.set_result(None)

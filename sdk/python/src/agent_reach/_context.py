@@ -55,7 +55,7 @@ class AsyncContext(_AboutWork, AsyncRequests):
 
     async def emit(self, chunk: object) -> None:
         """Sends a chunk ahead of the result."""
-        await self._attempt.report("emit", encode(chunk, "The chunk"))
+        await self._attempt.chunks.add(encode(chunk, "The chunk"))
 
     async def ask(self, question: object, *, id: str | None = None) -> Any:
         """Pauses a task until a person answers. The answer is recorded, so a later attempt gets it at once."""
@@ -65,6 +65,7 @@ class AsyncContext(_AboutWork, AsyncRequests):
         """Adds to what this work has spent."""
         given: Mapping[str, object] = spent
         report = {name: float(n) if isinstance(n, Decimal) else n for name, n in given.items() if n is not None}
+        await self._attempt.chunks.sent()
         await self._attempt.report("usage", encode(report, "The usage"))
 
 

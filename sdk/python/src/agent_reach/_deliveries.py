@@ -117,7 +117,10 @@ async def _run(capability: Capability, attempt: Attempt) -> None:
     current_traceparent.set(attempt.traceparent)
     ending: Ending
     try:
-        ending = await capability.run(attempt)
+        try:
+            ending = await capability.run(attempt)
+        finally:
+            await attempt.chunks.sent()
     except (Exception, SystemExit, asyncio.CancelledError) as raised:
         ending = failure_of(raised)
         if not attempt.reason and (isinstance(raised, PermanentError) or not isinstance(raised, ReachError)):

@@ -1,6 +1,7 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
-import type { Payload } from "../../../../protocol/payload.js";
+import { textOfBody } from "../../../../protocol/http-text.js";
+import { Payload } from "../../../../protocol/payload.js";
 import { usageReportSchema } from "../../../../protocol/usage.js";
 import { jsonOrText, reportedError, resultOf, saysNotStarted } from "../../../links/http-answers.js";
 import { attemptIsOver, type Delivery } from "../../../links/http-delivery.js";
@@ -14,6 +15,12 @@ export const REPORTS_PATH = "/v1/reports/";
 type Report = FastifyRequest<{ Params: { ticket: string } }>;
 
 const askSchema = z.strictObject({ id: z.string().min(1).max(128).optional() });
+
+function chunksOf(request: Report): Payload[] {
+  if (!request.headers["content-type"]?.startsWith("application/x-ndjson")) return [payloadOf(request, "The chunk")];
+  const lines = textOfBody(bytesOf(request), "The chunk").split("\n");
+  return lines.filter((line) => line.trim() !== "").map((line) => Payload.fromJson(line, "The chunk"));
+}
 
 /** The ticket in the path stands in for the token, and opens one attempt. */
 export const reportRoutes: RouteModule = (app, api) => {
@@ -51,7 +58,9 @@ export const reportRoutes: RouteModule = (app, api) => {
   route("fail", { summary: "Report that an attempt failed" }, (delivery, request) =>
     delivery.finish(reportedError(jsonOrText(bytesOf(request).toString()), saysNotStarted(request.headers))),
   );
-  route("emit", { summary: "Send one chunk" }, ({ attempt }, request) => attempt.emit(payloadOf(request, "The chunk")));
+  route("emit", { summary: "Send one chunk, or one a line as application/x-ndjson" }, async ({ attempt }, request) => {
+    await Promise.all(chunksOf(request).map((chunk) => attempt.emit(chunk)));
+  });
   route("usage", { summary: "Report tokens and cost", body: usageReportSchema }, ({ attempt }, request) =>
     attempt.reportUsage(bodyOf(request, usageReportSchema, "The usage")),
   );
