@@ -2,6 +2,7 @@ import { randomId } from "../../broker/random-id.js";
 import { ReachError } from "../../protocol/errors.js";
 import { type Manifest, offersOf } from "../../protocol/manifest.js";
 import type { Payload } from "../../protocol/payload.js";
+import { young } from "../young.js";
 import { readQueryAnswer } from "./http-answers.js";
 import { HttpClient } from "./http-client.js";
 import { Delivery, type Patience, type Target } from "./http-delivery.js";
@@ -9,6 +10,7 @@ import { Endpoint } from "./http-endpoint.js";
 import type { AgentReport, Attempt, Link } from "./link.js";
 
 const PATIENCE: Patience = { pollMs: 5000, absenceMs: 10_000 };
+const RUNS_PER_COPY = 256;
 
 export interface HttpLinkOptions {
   /** With environment variables already filled in. */
@@ -24,7 +26,8 @@ export class HttpLink implements Link {
   readonly #clients = new Map<string, HttpClient>();
   readonly #targets = new Map<string, Target>();
   readonly #health: Endpoint | undefined;
-  readonly #deliveries = new Map<string, Delivery>();
+  #deliveries = new Map<string, Delivery>();
+  #runs = 0;
 
   constructor({ manifest, reportsUrl, patience = PATIENCE }: HttpLinkOptions) {
     this.#reportsUrl = reportsUrl;
@@ -61,6 +64,7 @@ export class HttpLink implements Link {
         if (outcome instanceof ReachError) reject(outcome);
         else resolve(outcome);
       });
+      if (++this.#runs % RUNS_PER_COPY === 0) this.#deliveries = young(this.#deliveries);
       this.#deliveries.set(ticket, delivery);
       delivery.start();
     });
