@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { ReachError } from "../protocol/errors.js";
+import { cacheFolder } from "./cache-folder.js";
 import { BINARY_NAME, isRecentEnough, tooOld } from "./nats-version.js";
 
 const run = promisify(execFile);
@@ -23,12 +23,12 @@ async function checkBinary(binary: string, what: string): Promise<void> {
 
 /** NATS_SERVER, else a recent enough one on PATH or in the cache, else one that it fetches into the cache. */
 export async function findNatsServer(say = (line: string) => console.error(line)): Promise<string> {
-  const { NATS_SERVER, XDG_CACHE_HOME } = process.env;
+  const { NATS_SERVER } = process.env;
   if (NATS_SERVER) {
     await checkBinary(NATS_SERVER, `NATS_SERVER (${NATS_SERVER})`);
     return NATS_SERVER;
   }
-  const cached = join(XDG_CACHE_HOME || join(homedir(), ".cache"), "agent-reach", BINARY_NAME);
+  const cached = join(cacheFolder(), BINARY_NAME);
   for (const binary of [BINARY_NAME, cached]) {
     if (isRecentEnough((await versionOf(binary)) ?? "0")) return binary;
   }

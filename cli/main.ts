@@ -2,6 +2,7 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
 import { printError } from "./print-error.js";
+import { cacheCompiledCode } from "./v8.js";
 
 /** In the order of the help. */
 const COMMANDS = {
@@ -57,6 +58,7 @@ if (Object.keys(process.env).some((name) => name.startsWith("OTEL_"))) {
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
 
 async function main(): Promise<void> {
+  cacheCompiledCode();
   // Only the command that is named loads. The help, and the suggestion for a mistyped name, need them all.
   const all = Object.entries(COMMANDS);
   const named = all.filter(([name]) => name === process.argv[2]);

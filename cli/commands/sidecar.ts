@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { ReachError } from "../../protocol/errors.js";
 import { parsePort } from "../mesh/flags.js";
 import { stopOnSignal } from "../signals.js";
-import { collectStartGarbage } from "../start-garbage.js";
+import { collectStartGarbage } from "../v8.js";
 import { collect } from "../work/flags.js";
 
 export function register(program: Command): void {
