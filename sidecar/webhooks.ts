@@ -1,3 +1,4 @@
+import { domainToASCII } from "node:url";
 import { callbackSecret } from "../broker/callback-secret.js";
 import { readSettings } from "../broker/provision.js";
 import { patiently } from "../broker/stream-reader.js";
@@ -9,17 +10,21 @@ import type { Context } from "./context.js";
 const RETRY_DELAYS = [1000, 5000, 30_000, 300_000, 1_800_000, 7_200_000, 18_000_000, 36_000_000];
 const TIMEOUT = 15_000;
 
-function isAllowed({ hostname, host }: URL, allowed: string[]): boolean {
-  return allowed.some(
-    (entry) => entry === host || entry === hostname || (entry.startsWith("*.") && hostname.endsWith(entry.slice(1))),
-  );
+/** A URL drops its scheme's usual port and spells its host in ASCII, and an entry need do neither. */
+export function isAllowedHost({ hostname, port, protocol }: URL, allowed: string[]): boolean {
+  const ownPort = port || (protocol === "https:" ? "443" : "80");
+  return allowed.some((entry) => {
+    const [, wildcard, name = "", wantedPort = ownPort] = /^(\*\.)?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
+    const host = domainToASCII(name);
+    return host !== "" && wantedPort === ownPort && (wildcard ? hostname.endsWith(`.${host}`) : hostname === host);
+  });
 }
 
 /** Sidecars sit inside the network, so a caller must not be able to aim them at any address that it likes. */
 export async function checkWebhookUrl({ broker }: Context, text: string): Promise<void> {
   const url = new URL(text);
   const { callback_hosts: allowed } = await patiently(broker, () => readSettings(broker));
-  if (isAllowed(url, allowed)) return;
+  if (isAllowedHost(url, allowed)) return;
   const detail = `Callbacks may not go to ${url.host}. An operator can add it to the mesh's callback_hosts setting.`;
   throw new ReachError("FORBIDDEN", detail);
 }

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, test } from "vitest";
+import { isAllowedHost } from "../../sidecar/webhooks.js";
 import { cleanUp } from "../support/cleanup.js";
 import { failureOf, testMesh } from "../support/mesh.js";
 import { runCli } from "../support/process.js";
@@ -38,4 +39,17 @@ test("a callback is signed, retried by whichever sidecar is left, and sent only 
   expect(second.body).toContain('"result":{"id":9007199254740993}');
   expect([second.path, second.headers["webhook-id"]]).toEqual(["/done", first.headers["webhook-id"]]);
   expect(second.headers.traceparent).toContain(task.traceId);
+});
+
+test.each([
+  ["hooks.example", "https://hooks.example:8443/", true],
+  ["hooks.example:443", "https://hooks.example:443/", true],
+  ["hooks.example:443", "http://hooks.example/", false],
+  ["*.hooks.example:8443", "https://a.hooks.example:8443/", true],
+  ["*.hooks.example", "https://otherhooks.example/", false],
+  ["回调.example", "https://回调.example/", true],
+  ["[::1]:9000", "http://[::1]:9000/", true],
+  ["*.", "https://hooks.example./", false],
+])("the entry %s and the URL %s match: %s", (entry, url, expected) => {
+  expect(isAllowedHost(new URL(url), [entry])).toBe(expected);
 });
