@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ReachError } from "../../protocol/errors.js";
 import type { Chores } from "../chores.js";
 import type { Sidecar } from "../sidecar.js";
 import type { Sweep } from "../tasks/sweep.js";
@@ -8,7 +9,7 @@ const TIMER_GRACE = 5000;
 
 /** Lets this sidecar fire ticks. The code that does so is loaded only in a mesh that has a schedule. */
 export function keepSchedules(sidecar: Sidecar, chores: Chores, sweep: Sweep): void {
-  const { clock, directory } = sidecar;
+  const { clock, directory, log } = sidecar;
   const advance = async (name: string) => (await import("./ticks.js")).advanceSchedule(sidecar, name);
 
   chores.handle("tick", z.object({ name: z.string() }), async ({ name }, storedAt) => {
@@ -23,6 +24,14 @@ export function keepSchedules(sidecar: Sidecar, chores: Chores, sweep: Sweep): v
       (saved) => (looks.get(saved) ?? 0) < clock.now(),
     );
     for (const saved of due) looks.set(saved, clock.now() + TIMER_GRACE);
-    for (const saved of due) looks.set(saved, (await advance(saved.name)) + TIMER_GRACE);
+    for (const saved of due) {
+      try {
+        looks.set(saved, (await advance(saved.name)) + TIMER_GRACE);
+      } catch (error) {
+        if (ReachError.from(error).code === "BROKER_UNAVAILABLE") throw error;
+        // It would come first every time, and keep the others from their timers.
+        log.warn({ err: error, schedule: saved.name }, "A schedule could not be advanced, and will be tried again");
+      }
+    }
   });
 }

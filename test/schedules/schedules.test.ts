@@ -68,6 +68,18 @@ describe.concurrent("a schedule", () => {
     });
   });
 
+  test("gets its timer after a restore, even behind one that cannot be advanced", async ({ expect }) => {
+    const { mesh, operator } = await setUp();
+    const restored = (name, every) => {
+      const definition = { name, every, capability: "tick" };
+      return { kind: "schedule", name, value: { v: 1, name, saved_at: 0, saved_by: operator.id, definition } };
+    };
+    await operator.directory.admin("restore", [restored("broken", "never"), restored("sound", "1s")]);
+    const ticked = gate();
+    await mesh.join({ agentId: "tick:t:1", capabilities: { tick: () => ticked.open("fired") } });
+    expect(await ticked.opened).toBe("fired");
+  });
+
   test("tries a workflow again until it completes, and is managed from the command line", async ({ expect }) => {
     const { mesh, operator, cli, show } = await setUp();
     let mornings = 0;
