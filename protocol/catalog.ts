@@ -13,6 +13,7 @@ export class Catalog {
     Map<string, unknown>
   >;
   #aliases: Map<string, string> | undefined;
+  #versions: Map<string, number[]> | undefined;
   #policy: Policy | undefined;
   /** The policy is asked on every call, and may have a thousand rules. */
   readonly #verdicts = new Map<string, boolean>();
@@ -21,6 +22,7 @@ export class Catalog {
     if (change.value) this.#entries[change.kind].set(change.name, change.value);
     else this.#entries[change.kind].delete(change.name);
     if (change.kind === "capability") this.#aliases = undefined;
+    if (change.kind === "workflow") this.#versions = undefined;
     if (change.kind === "policy") this.#policy = change.value;
     if (change.kind === "policy" || change.kind === "capability") this.#verdicts.clear();
   }
@@ -106,6 +108,19 @@ export class Catalog {
   /** Every tag that the dictionary defines or that an agent ever offered. */
   knownTags(): Set<string> {
     return new Set([...this.all("capability").keys(), ...this.all("known").keys()]);
+  }
+
+  /** Each saved workflow's versions, oldest first. Entries are named `<workflow>@<version>`. */
+  get workflowVersions(): ReadonlyMap<string, readonly number[]> {
+    if (!this.#versions) {
+      this.#versions = new Map();
+      for (const key of this.all("workflow").keys()) {
+        const [, name, version] = /^(.+)@(\d+)$/.exec(key) ?? [];
+        if (name) this.#versions.set(name, [...(this.#versions.get(name) ?? []), Number(version)]);
+      }
+      for (const versions of this.#versions.values()) versions.sort((a, b) => a - b);
+    }
+    return this.#versions;
   }
 
   #judge(question: string, decide: () => boolean): boolean {

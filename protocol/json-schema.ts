@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import type { ErrorObject, ValidateFunction } from "ajv";
+import type { Ajv, ErrorObject, ValidateFunction } from "ajv";
 import { messageOf, ReachError } from "./errors.js";
 import type { Payload } from "./payload.js";
 
@@ -8,15 +8,21 @@ export type JsonSchema = Record<string, unknown>;
 // Loaded on first use: most sidecars never meet a schema.
 const load = createRequire(import.meta.url);
 const validators = new WeakMap<JsonSchema, ValidateFunction>();
+/** One for each dialect: compiling the schema of schemas costs ten times as much as a usual schema does. */
+const checkers = new Map<string, Ajv>();
 
 function compile({ $schema, $async: _, ...schema }: JsonSchema): ValidateFunction {
   const dialect = String($schema);
   let entry = "ajv/dist/2020.js";
   if (/draft-0[467]/.test(dialect)) entry = "ajv";
   else if (dialect.includes("2019-09")) entry = "ajv/dist/2019.js";
-  const { default: Ajv }: { default: typeof import("ajv").Ajv } = load(entry);
+  const { default: Dialect }: { default: typeof Ajv } = load(entry);
+  const options = { strict: false, logger: false } as const;
+  const checker = checkers.get(entry) ?? new Dialect(options);
+  checkers.set(entry, checker);
+  checker.validateSchema(schema, true);
   // An instance for each schema, so that two agents may use the same $id.
-  const ajv = new Ajv({ strict: false, logger: false });
+  const ajv = new Dialect({ ...options, validateSchema: false });
   load("ajv-formats")(ajv);
   return ajv.compile(schema);
 }

@@ -1,5 +1,9 @@
 import { distance } from "fastest-levenshtein";
 
+/** In a shorter tag, one other character makes another word. */
+const SHORTEST_WITH_SLIP = 6;
+const TWINS_SHOWN = 3;
+
 const squeezed = (tag: string): string => tag.replace(/[\s._\-/:]+/g, "");
 
 /** The same for tags with the same words in another order. Chinese has no spaces, so each character is a word. */
@@ -11,7 +15,7 @@ export function areNearDuplicates(a: string, b: string): boolean {
   if (a === b || Math.abs(a.length - b.length) > 3) return false;
   if (squeezed(a) === squeezed(b) || shuffled(a) === shuffled(b)) return true;
   const numbered = a.replace(/\d+/g, "") === b.replace(/\d+/g, "");
-  return !numbered && Math.min(a.length, b.length) >= 6 && distance(a, b) === 1;
+  return !numbered && Math.min(a.length, b.length) >= SHORTEST_WITH_SLIP && distance(a, b) === 1;
 }
 
 /** Up to three of `tags`, the most like `wanted` first. */
@@ -27,19 +31,34 @@ export function nearestTags(wanted: string, tags: Iterable<string>): string[] {
 
 export const quoted = (names: Iterable<string>): string => Array.from(names, (name) => `"${name}"`).join(", ");
 
+/** Near duplicates share one of these, so that a large dictionary need not be compared pair by pair. */
+function keysOf(tag: string): Set<string> {
+  const keys = new Set([squeezed(tag), shuffled(tag), tag]);
+  if (tag.length >= SHORTEST_WITH_SLIP)
+    for (let at = 0; at < tag.length; at++) keys.add(tag.slice(0, at) + tag.slice(at + 1));
+  return keys;
+}
+
 /** A warning for each of `tags` that is nearly one of `others`. `canonical` tells which are already aliases. */
 export function nearDuplicateWarnings(
   tags: string[],
   others: Set<string>,
   canonical: (tag: string) => string,
 ): string[] {
+  if (tags.length === 0) return [];
+  const byKey = new Map<string, string[]>();
+  for (const other of others) {
+    for (const key of keysOf(other)) if (!byKey.get(key)?.push(other)) byKey.set(key, [other]);
+  }
   const checked = new Set<string>();
   return tags.flatMap((tag) => {
     checked.add(tag);
-    const twins = [...others].filter(
-      (other) => !checked.has(other) && areNearDuplicates(tag, other) && canonical(tag) !== canonical(other),
-    );
+    const twins: string[] = [];
+    for (const other of new Set([...keysOf(tag)].flatMap((key) => byKey.get(key) ?? []))) {
+      if (checked.has(other) || !areNearDuplicates(tag, other) || canonical(tag) === canonical(other)) continue;
+      if (twins.push(other) === TWINS_SHOWN) break;
+    }
     if (twins.length === 0) return [];
-    return `"${tag}" is nearly the same as ${quoted(twins.slice(0, 3))}. If they mean one thing, make one an alias of the other in the dictionary.`;
+    return `"${tag}" is nearly the same as ${quoted(twins)}. If they mean one thing, make one an alias of the other in the dictionary.`;
   });
 }

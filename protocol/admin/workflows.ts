@@ -4,7 +4,7 @@ import { ReachError } from "../errors.js";
 import { entryOf } from "../index-entries.js";
 import { canonicalJson, stringifyJson } from "../json.js";
 import { readReference, workflowNameSchema, workflowSchema } from "../workflow/definition.js";
-import { actionsIn, entryName, findSaved, savedVersions, writeOut } from "../workflow/saved.js";
+import { actionsIn, entryName, findSaved, writeOut } from "../workflow/saved.js";
 import { defineVerb } from "./verb.js";
 
 /** Every sidecar holds every version in memory. */
@@ -16,7 +16,7 @@ const saveSchema = z.object({ name: workflowNameSchema, definition: workflowSche
 export const saveWorkflow = defineVerb("The workflow", saveSchema, ({ name, saved_at, definition: given }, catalog) => {
   const definition = { ...given, name };
   writeOut(definition, (reference) => (reference === name ? definition : findSaved(catalog, reference).definition));
-  const versions = savedVersions(catalog).get(name) ?? [];
+  const versions = catalog.workflowVersions.get(name) ?? [];
   const latest = versions.at(-1) ?? 0;
   // The order of keys means nothing, and a restore may change it.
   const textOf = (value: unknown) => canonicalJson(stringifyJson(value));
@@ -41,7 +41,7 @@ export const saveWorkflow = defineVerb("The workflow", saveSchema, ({ name, save
 
 /** What names a saved workflow and can still start: the latest version of each other one, and schedules that are not paused. */
 function* usesIn(catalog: Catalog, except: string): Generator<{ user: string; reference: unknown }> {
-  for (const name of savedVersions(catalog).keys()) {
+  for (const name of catalog.workflowVersions.keys()) {
     if (name === except) continue;
     for (const { workflow } of actionsIn(findSaved(catalog, name).definition))
       yield { user: `workflow "${name}"`, reference: workflow };
@@ -55,7 +55,7 @@ export const deleteWorkflow = defineVerb(
   z.object({ name: z.string() }),
   ({ name: reference }, catalog) => {
     const { name, version } = findSaved(catalog, reference);
-    const versions = savedVersions(catalog).get(name) ?? [];
+    const versions = catalog.workflowVersions.get(name) ?? [];
     const deleted = readReference(reference)?.version === undefined ? versions : [version];
     for (const use of usesIn(catalog, name)) {
       const used = typeof use.reference === "string" ? readReference(use.reference.trim()) : undefined;

@@ -29,24 +29,9 @@ export interface Saved {
 
 export const entryName = (name: string, version: number): string => `${name}@${version}`;
 
-/** Each workflow's versions, oldest first. */
-export function savedVersions(catalog: Catalog): Map<string, number[]> {
-  const all = new Map<string, number[]>();
-  for (const key of catalog.all("workflow").keys()) {
-    const { name, version } = readReference(key) ?? {};
-    if (name === undefined || version === undefined) continue;
-    all
-      .set(name, all.get(name) ?? [])
-      .get(name)
-      ?.push(version);
-  }
-  for (const versions of all.values()) versions.sort((a, b) => a - b);
-  return all;
-}
-
 /** `reference` is a name, for the latest version, or `name@3`. */
 export function findSaved(catalog: Catalog, reference: string): Saved {
-  const all = savedVersions(catalog);
+  const all = catalog.workflowVersions;
   const { name = reference.slice(0, 80), version: wanted } = readReference(reference) ?? {};
   const versions = all.get(name);
   const entry = catalog.get("workflow", entryName(name, wanted ?? versions?.at(-1) ?? 0));
@@ -68,7 +53,7 @@ export function findSaved(catalog: Catalog, reference: string): Saved {
 }
 
 export function listSaved(catalog: Catalog) {
-  return [...savedVersions(catalog)]
+  return [...catalog.workflowVersions]
     .sort(([a], [b]) => a.localeCompare(b))
     .map(([name, versions]) => {
       const { version, saved_at, definition } = findSaved(catalog, name);

@@ -8,7 +8,7 @@ import { violationOf } from "../../protocol/json-schema.js";
 import { fits } from "../../protocol/pattern.js";
 import { Payload } from "../../protocol/payload.js";
 import { addRun, learnTimeout } from "../../protocol/run-times.js";
-import { areNearDuplicates } from "../../protocol/similar-tags.js";
+import { areNearDuplicates, nearDuplicateWarnings } from "../../protocol/similar-tags.js";
 
 const NOW = () => Date.UTC(2025, 0, 10, 12);
 const factsOf = (json: string, attributes = {}) => new Facts(Payload.fromJson(json), attributes, NOW);
@@ -130,6 +130,15 @@ test.each([
   ["encode", "decode", false],
 ])("%s and %s are near duplicates: %s", (a, b, expected) => {
   expect(areNearDuplicates(a, b)).toBe(expected);
+});
+
+test("the warnings find every near duplicate that comparing each pair finds", () => {
+  const tag = fc.string({ unit: fc.constantFrom(..."ab1._库"), minLength: 4, maxLength: 8 });
+  const property = fc.property(fc.uniqueArray(tag, { maxLength: 40, size: "max" }), (tags) => {
+    const warned = nearDuplicateWarnings(tags, new Set(tags), String).map((warning) => warning.split('"')[1]);
+    expect(warned).toEqual(tags.filter((one, at) => tags.slice(at + 1).some((other) => areNearDuplicates(one, other))));
+  });
+  fc.assert(property, { seed: 6, numRuns: 200 });
 });
 
 test("a learned timeout is three times P99, at least 5 s, and may lower from 200 runs on", () => {
