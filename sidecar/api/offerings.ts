@@ -3,6 +3,7 @@ import type { JsonSchema } from "../../protocol/json-schema.js";
 import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import { actionsIn, findSaved, listSaved } from "../../protocol/workflow/saved.js";
+import { groupBy } from "../observe/maps.js";
 import type { Origin, Receipt } from "../requests.js";
 import type { Sidecar } from "../sidecar.js";
 
@@ -19,16 +20,8 @@ export interface Offering {
 /** The capabilities that are online and open to a caller, and then the saved workflows whose steps are. */
 export function offeringsOf({ directory, id }: Sidecar, caller = id, tenant = DEFAULT_TENANT): Offering[] {
   const { catalog } = directory;
-  const offers = new Map<string, Capability[]>();
-  const cards = directory.cards().filter((card) => directory.takesWork(card));
-  for (const { capabilities } of cards.sort((a, b) => (a.agent_id < b.agent_id ? -1 : 1))) {
-    for (const offer of capabilities) {
-      const name = catalog.canonical(offer.name);
-      const same = offers.get(name);
-      if (same) same.push(offer);
-      else offers.set(name, [offer]);
-    }
-  }
+  const open = directory.openOffers().map(({ offer }) => offer);
+  const offers = groupBy(open, ({ name }) => catalog.canonical(name));
   const capabilities = [...offers]
     .filter(([name]) => catalog.mayCall(caller, name, tenant))
     .sort(([a], [b]) => (a < b ? -1 : 1))

@@ -83,14 +83,11 @@ export class Exports {
     const directory = this.#directory;
     const { catalog } = directory;
     const byName = new Map<string, Capability[]>();
-    for (const card of directory.cards()) {
-      if (isPeer(card.agent_id) || !directory.takesWork(card)) continue;
-      for (const offer of card.capabilities) {
-        if (catalog.offerBarredBy(card.agent_id, offer.name)) continue;
-        const timed = { ...offer, timeout_ms: directory.timeoutFor(card.pool, offer).ms };
-        for (const name of catalog.namesOf(offer.name))
-          if (this.#covers(name)) entryOf(byName, name, () => []).push(timed);
-      }
+    for (const { card, offer } of directory.openOffers()) {
+      if (isPeer(card.agent_id)) continue;
+      const timed = { ...offer, timeout_ms: directory.timeoutFor(card.pool, offer).ms };
+      for (const name of catalog.namesOf(offer.name))
+        if (this.#covers(name)) entryOf(byName, name, () => []).push(timed);
     }
     return [...byName.keys()].sort().flatMap((name) => this.#merge(name, byName.get(name) ?? []));
   }

@@ -20,7 +20,7 @@ export function menuFor({ directory, id }: Sidecar, work: Work, wanted: string[]
   const { catalog } = directory;
   const tenant = work.tenant ?? DEFAULT_TENANT;
   const items = new Map<string, MenuItem>();
-  for (const offer of directory.cards().flatMap((card) => (directory.takesWork(card) ? card.capabilities : []))) {
+  for (const { offer } of directory.openOffers()) {
     const name = catalog.canonical(offer.name);
     const allowed = [work.source_agent, id].every((caller) => catalog.mayCall(caller, name, tenant));
     if (!allowed || name === PLAN || name === RUN || !wanted.some((pattern) => directory.matches(pattern, name)))

@@ -133,6 +133,15 @@ export class MeshView {
     return this.idleReason(card) === undefined;
   }
 
+  /** What can get work now, in the order of the agents' ids. An offer that a rule bars says nothing to anyone. */
+  openOffers(): { card: Card; offer: Capability }[] {
+    return this.cards()
+      .filter((card) => this.takesWork(card))
+      .sort((a, b) => (a.agent_id < b.agent_id ? -1 : 1))
+      .flatMap((card) => card.capabilities.map((offer) => ({ card, offer })))
+      .filter(({ card, offer }) => !this.catalog.offerBarredBy(card.agent_id, offer.name));
+  }
+
   /** How many members of a pool take work. */
   poolSize(pool: string): number {
     if (!this.#poolSizes) {

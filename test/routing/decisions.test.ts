@@ -1,5 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { policySchema } from "../../protocol/policy.js";
+import { offeringsOf } from "../../sidecar/api/offerings.js";
+import { menuFor } from "../../sidecar/planner/menu.js";
 import { cardOf, requestOf, seeded, simulate } from "./simulation.js";
 
 const DECISIONS = 100_000;
@@ -280,4 +282,17 @@ test("few decisions are recorded, and their weights add up to all of them", () =
   for (let n = 0; n < DECISIONS; n++) mesh.pick();
   expect(mesh.records.length).toBeLessThan(300);
   expect(mesh.records.reduce((sum, { weight }) => sum + weight, 0) / DECISIONS).toBeCloseTo(1, 0);
+});
+
+test("an offer that the policy bars is not shown to MCP clients, A2A clients or the planner's model", () => {
+  const offer = (name, description) => ({ name, description });
+  const mesh = simulate([
+    cardOf("a:rogue:1", { offers: [offer("pay", "Barred"), offer("refund", "Barred")] }),
+    cardOf("b:bank:1", { offers: [offer("pay", "Pays")] }),
+  ]);
+  mesh.put("policy", policySchema.parse({ offer: [{ capabilities: ["pay", "refund"], agents: "b:bank:*" }] }));
+  const sidecar = { directory: mesh.view, id: "gateway:mesh:1" };
+  for (const shown of [offeringsOf(sidecar), menuFor(sidecar, { source_agent: sidecar.id })]) {
+    expect(shown).toMatchObject([offer("pay", "Pays")]);
+  }
 });
