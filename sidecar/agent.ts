@@ -109,7 +109,8 @@ export class Agent {
     await waitUntil(() => this.#worker.unsettled === 0, this.#context.broker.connected ? SETTLE_PATIENCE : 0);
     await Promise.all([this.#presence?.leave(), waitUntil(() => !this.#calls.unconfirmed, 250)]);
     for (const part of [executor, this.#calls, this.#worker]) part.close();
-    await Promise.all([this.#keeper.close(), this.#link.close?.()]);
+    this.#keeper.close();
+    await this.#link.close?.();
   }
 
   #applyAvailability(): void {

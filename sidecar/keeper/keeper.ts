@@ -22,7 +22,7 @@ export interface KeeperUpdate {
 
 export interface KeeperHandle {
   update(update: KeeperUpdate): void;
-  close(): void | Promise<void>;
+  close(): void;
 }
 
 /** Shows the mesh that an agent is alive: heartbeats, lease renewals and answers about what it holds. */
