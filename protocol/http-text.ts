@@ -2,7 +2,6 @@ import { isUtf8 } from "node:buffer";
 import { ReachError } from "./errors.js";
 import { percentDecode, percentEncode } from "./escape.js";
 import { Payload } from "./payload.js";
-import { membersOf } from "./workflow/members.js";
 
 /** Any text as a header's value. Printable ASCII stays as it is, apart from `%` and outer spaces. */
 export const toHeaderValue = (text: string): string => text.replace(/[^ -$&-~]+|^ | $/g, percentEncode);
@@ -20,10 +19,4 @@ export const payloadFromBody = (bytes: Buffer, what = "The payload"): Payload =>
 export function textOfBody(bytes: Buffer, what: string): string {
   if (isUtf8(bytes)) return bytes.toString();
   throw new ReachError("INVALID_INPUT", `${what} is not UTF-8 text. Send uncompressed JSON in UTF-8.`);
-}
-
-/** One member of a JSON object, with its numbers spelled as they arrived. A missing one is null. */
-export function memberOf(object: Payload, key: string): Payload {
-  const members = membersOf(object);
-  return (members instanceof Map && members.get(key)) || Payload.NULL;
 }

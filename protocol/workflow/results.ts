@@ -1,6 +1,6 @@
 import { ReachError } from "../errors.js";
+import { membersOf } from "../members.js";
 import { isBlob, Payload } from "../payload.js";
-import { membersOf } from "./members.js";
 import type { RunState, StepState } from "./run-state.js";
 import { arrayOf, Scope, type Variables } from "./scope.js";
 

@@ -1,6 +1,6 @@
 import { ReachError } from "../errors.js";
+import { membersOf } from "../members.js";
 import { MAX_PAYLOAD_BYTES, Payload, payloadTooLarge } from "../payload.js";
-import { membersOf } from "./members.js";
 
 /** In characters read. It bounds the time and memory of all the expressions of one task together. */
 const MAX_WORK = 4 * MAX_PAYLOAD_BYTES;

@@ -3,8 +3,8 @@ import { compileCel, pathOf, pathsIn } from "../cel.js";
 import type { Path } from "../document.js";
 import { messageOf, ReachError } from "../errors.js";
 import { stringifyJson } from "../json.js";
+import { membersOf } from "../members.js";
 import { MAX_PAYLOAD_BYTES, Payload, payloadTooLarge } from "../payload.js";
-import { membersOf } from "./members.js";
 import { arrayOf, objectOf, type Scope, type Variables } from "./scope.js";
 
 export type Template = (scope: Scope) => Payload;

@@ -1,7 +1,8 @@
 import { createParser } from "eventsource-parser";
 import { z } from "zod";
 import { ERROR_CODES, type ErrorCode, parseInput, ReachError } from "../../protocol/errors.js";
-import { memberOf, payloadFromBody } from "../../protocol/http-text.js";
+import { payloadFromBody } from "../../protocol/http-text.js";
+import { memberOf } from "../../protocol/members.js";
 import { MAX_PAYLOAD_BYTES, Payload, payloadTooLarge } from "../../protocol/payload.js";
 import { usageReportSchema } from "../../protocol/usage.js";
 import type { ResponseHeaders } from "./http-client.js";

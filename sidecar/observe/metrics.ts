@@ -96,9 +96,9 @@ export function sidecarMetrics(context: Context): string {
 
 export function meshMetrics(context: Context, statistics: MeshStatistics): string {
   const page = startPage("reach_", context, statistics.counters);
-  const online = context.directory.agents().filter(({ status }) => status !== "offline");
+  const online = context.directory.agents();
   const byStatus = groupBy(online, ({ status }): string => status);
-  const counts = ["active", "draining", "drained", "down"].map((status) => ({
+  const counts = ["active", "draining", "down"].map((status) => ({
     labels: { status },
     value: byStatus.get(status)?.length ?? 0,
   }));

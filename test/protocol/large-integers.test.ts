@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { memberOf } from "../../protocol/http-text.js";
 import { canonicalJson, formatJson, parseJson, stringifyJson } from "../../protocol/json.js";
+import { memberOf } from "../../protocol/members.js";
 import { Payload } from "../../protocol/payload.js";
 import { maskedValueOf, maskMessage, payloadOfMasked, unmaskMessage } from "../../sidecar/interop/masked-integers.js";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { membersOf } from "../../protocol/members.js";
 import { Payload } from "../../protocol/payload.js";
-import { membersOf } from "../../protocol/workflow/members.js";
 import { writeOut } from "../../protocol/workflow/saved.js";
 import { Scope } from "../../protocol/workflow/scope.js";
 import { validateWorkflow } from "../../protocol/workflow/validate.js";

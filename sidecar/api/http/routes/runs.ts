@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { errorInfoSchema, parseInput } from "../../../../protocol/errors.js";
-import { Payload } from "../../../../protocol/payload.js";
+import { memberOf } from "../../../../protocol/members.js";
 import { TASK_STATES } from "../../../../protocol/task.js";
-import { membersOf } from "../../../../protocol/workflow/members.js";
 import { RUN_PHASES, STEP_STATES } from "../../../workflows/view.js";
 import { runJson } from "../../run-json.js";
 import { pageJson, taskJson } from "../../task-json.js";
@@ -80,8 +79,7 @@ export const runRoutes: RouteModule = (app, api) => {
     async (request, reply) => {
       const body = payloadOf(request, "The body");
       const { workflow, break_before } = parseInput(startSchema, body.value, "The body");
-      const members = membersOf(body);
-      const input = (members instanceof Map && members.get("input")) || Payload.NULL;
+      const input = memberOf(body, "input");
       const options = { ...optionsOf(request), break_before };
       return sendReceipt(reply, await api.sidecar.runs.start(workflow, input, options, originOf(request, api)));
     },

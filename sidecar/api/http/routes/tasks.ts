@@ -2,7 +2,7 @@ import type { FastifyReply } from "fastify";
 import { z } from "zod";
 import { durationSchema } from "../../../../protocol/duration.js";
 import { parseInput } from "../../../../protocol/errors.js";
-import { memberOf } from "../../../../protocol/http-text.js";
+import { memberOf } from "../../../../protocol/members.js";
 import { tagSchema } from "../../../../protocol/names.js";
 import { TASK_STATES } from "../../../../protocol/task.js";
 import { toTraceId } from "../../../../protocol/trace.js";

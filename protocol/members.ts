@@ -1,4 +1,4 @@
-import { Payload } from "../payload.js";
+import { Payload } from "./payload.js";
 
 type Members = Payload[] | Map<string, Payload>;
 
@@ -20,6 +20,12 @@ export function membersOf(payload: Payload): Members | undefined {
   }
   known.set(payload, members);
   return members;
+}
+
+/** One member of a JSON object, with its numbers spelled as they arrived. A missing one is null. */
+export function memberOf(object: Payload, key: string): Payload {
+  const members = membersOf(object);
+  return (members instanceof Map && members.get(key)) || Payload.NULL;
 }
 
 /** The pieces between the outermost commas and colons of valid JSON. */
