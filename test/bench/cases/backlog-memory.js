@@ -10,14 +10,15 @@ const ALLOWED = { submitter: 20, agent: 20, gateway: 170 };
 
 async function examine(stage) {
   const mesh = await stage.mesh();
-  const gauges = Object.fromEntries(Object.keys(ALLOWED).map((name) => [name, processGauge(stage)]));
+  const gauges = Object.fromEntries(Object.keys(ALLOWED).map((name) => [name, processGauge(stage, name)]));
   const envOf = (name) => ({ ...mesh.env, ...gauges[name].env });
   const gateway = await stage.sidecar({ env: envOf("gateway") });
   await stage.role("backlog", { isWorker: true }, envOf("agent"));
+  await stage.role("reach-agent", { capacity: 256 }, mesh.env);
   const submitter = await stage.role("backlog", {}, envOf("submitter"));
 
   async function readAfter(count) {
-    await submitter("submit", count);
+    await submitter("submit", { capability: "behind", count });
     const list = await fetch(`${gateway.url}/v1/tasks?state=routing`, {
       headers: { authorization: `Bearer ${TOKEN}` },
     });
@@ -25,6 +26,8 @@ async function examine(stage) {
     await sleep(PAUSE);
     return Promise.all(Object.values(gauges).map(({ read }) => read()));
   }
+  // A submitter remembers its last 16,384 tasks, however they ended. That cache is full before the first reading.
+  await submitter("submit", { capability: "echo", count: 17_000 });
   const small = await readAfter(SMALL);
   const large = await readAfter(LARGE - SMALL);
 

@@ -38,7 +38,7 @@ function judge(name, samples, measure) {
 async function examine(stage) {
   const gauges = { broker: await brokerGauge(stage) };
   const watched = (name, env) => {
-    gauges[name] = processGauge(stage);
+    gauges[name] = processGauge(stage, name);
     return { ...env, ...gauges[name].env };
   };
   const env = await (await stage.role("mesh", { settings: SETTINGS }, watched("registry", gauges.broker.env)))("env");

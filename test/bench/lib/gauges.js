@@ -9,15 +9,17 @@ export const MIB = 2 ** 20;
 const PROBE = new URL("probe.js", import.meta.url).href;
 
 /** Start one Node process with `env`. `read` gives its heap after a collection, with buffers, summed over its threads. */
-export function processGauge(stage) {
+export function processGauge(stage, name) {
   const path = join(stage.folder(), "probe");
   async function read() {
     const sockets = [`${path}.main`, `${path}.keeper`].filter(existsSync);
     const threads = await Promise.all(sockets.map((socket) => json(connect(socket))));
-    const sum = (name) => threads.reduce((total, thread) => total + thread[name], 0);
-    return { heap: sum("heap") / MIB, RSS: threads[0].rss / MIB, timers: sum("timers"), handles: sum("handles") };
+    const sum = (field) => threads.reduce((total, thread) => total + thread[field], 0);
+    // V8 enlarges the young generation in steps, up to a fixed limit, by how fast objects come and not by what is kept.
+    const rss = threads[0].rss - sum("young");
+    return { heap: sum("heap") / MIB, RSS: rss / MIB, timers: sum("timers"), handles: sum("handles") };
   }
-  return { env: { NODE_OPTIONS: `--expose-gc --import=${PROBE}`, BENCH_PROBE: path }, read };
+  return { env: { NODE_OPTIONS: `--expose-gc --import=${PROBE}`, BENCH_PROBE: path, BENCH_NAME: name }, read };
 }
 
 /** Start a mesh with `env`, which opens its broker's monitoring port on loopback. */

@@ -1,6 +1,7 @@
 // Preloaded into a process whose memory is watched. Each of its threads answers on a socket with what it holds.
 import { createHook } from "node:async_hooks";
 import { createServer } from "node:net";
+import { getHeapSpaceStatistics, writeHeapSnapshot } from "node:v8";
 import { isMainThread } from "node:worker_threads";
 
 // Node's own list of resources leaves out the timers that do not keep the process alive.
@@ -11,13 +12,18 @@ createHook({
   trackPromises: false,
 }).enable();
 
+let samples = 0;
 createServer((socket) => {
   // The second pass frees the buffers that the first found dead.
   globalThis.gc();
   globalThis.gc();
   const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
   const handles = process.getActiveResourcesInfo().filter((type) => type !== "Timeout").length;
-  socket.end(JSON.stringify({ heap: heapUsed + arrayBuffers, rss, timers: timers.size, handles }));
+  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space").physical_space_size;
+  if (isMainThread && process.env.BENCH_SNAPSHOTS?.split(",").includes(String(++samples))) {
+    writeHeapSnapshot(`${process.env.BENCH_NAME}.${samples}.heapsnapshot`);
+  }
+  socket.end(JSON.stringify({ heap: heapUsed + arrayBuffers, rss, young, timers: timers.size, handles }));
 })
   .listen(`${process.env.BENCH_PROBE}.${isMainThread ? "main" : "keeper"}`)
   .unref();

@@ -7,5 +7,5 @@ export default async function ({ payload: bytes, isWorker }) {
   if (isWorker) return connect({ agentId: "behind", capacity: 1, capabilities: { behind: () => sleep(100) } });
   const mesh = await connect();
   const payload = { text: "x".repeat(bytes) };
-  return { submit: (count) => repeat(count, () => mesh.submit("behind", payload)) };
+  return { submit: ({ capability, count }) => repeat(count, () => mesh.submit(capability, payload)) };
 }
