@@ -2,6 +2,7 @@
 import { isFinished, isRunning } from "../../protocol/task.js";
 
 const DEFAULT_RETRIES = 2;
+/** Only the ending matters here, and that is the same in both workflows. */
 const STEPS = { first: "quick.once", each0: "slow.safe", each1: "slow.safe", last: "http.once", undo: "quick.safe" };
 const REFUSALS = ["BUSY", "BROKER_UNAVAILABLE", "IDEMPOTENCY_CONFLICT"];
 const CALL_FAILURES = [
@@ -46,6 +47,7 @@ function tokensOf({ body }) {
 /** Each of these yields the rules that one piece of work has broken. */
 function* checkRecords(history) {
   const outcome = outcomeOf(history);
+  if (!outcome) yield "a stored task ends, accepted or not";
   for (const [at, record] of history.entries()) {
     const before = history[at - 1];
     if (!before) continue;
@@ -194,7 +196,8 @@ export function tally({ requests, executions }, histories) {
     "steps of runs": count(all, ([first]) => first.parent),
     calls: calls.length,
     executions: executions.length,
-    "handed over": count(all, ([first]) => first.handed),
+    "tasks handed over": count(all, ([first]) => first.handed && !first.parent),
+    "steps handed over": count(all, ([first]) => first.handed && first.parent),
     "tried again": count(all, (history) => claimsIn(history).length > 1),
     "repeated keys": count(requests, ({ accepted }) => accepted?.duplicate),
     "stored outcomes": sizes(all, (history) => {

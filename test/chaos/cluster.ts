@@ -11,7 +11,7 @@ import { obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
 import { fillStore } from "../support/storage.js";
 import { freeNodePort, until } from "../support/until.js";
-import { Link } from "./link.js";
+import { deadEnd, Link } from "./link.js";
 
 export interface Node {
   name: string;
@@ -44,19 +44,17 @@ async function nodeAt(dir: string, name: string, port: number, config: string): 
 
 /** Changes a config so that the node neither dials nor tells anyone an address that would bypass a link. */
 async function routeThroughLinks(node: Node, others: Node[], config: string): Promise<void> {
-  const nowhere = await Link.to(node.port);
-  nowhere.set("cut");
+  const nowhere = await deadEnd();
   const routeOf = ({ port }: Node) => `127.0.0.1:${port + ROUTE_PORT_OFFSET}`;
   let text = readFileSync(config, "utf8").replace(
     `"advertise": "${routeOf(node)}"`,
-    `"advertise": "${nowhere.address}", "no_advertise": true`,
+    `"advertise": "${nowhere}", "no_advertise": true`,
   );
   for (const other of others) {
-    const link = await Link.to(other.port + ROUTE_PORT_OFFSET);
     // Only one of each pair gets through. Behind links, two nodes that both dial keep dropping each other's routes.
-    if (node.name > other.name) link.set("cut");
-    else for (const end of [node, other]) end.routes.push(link);
-    text = text.replace(`@${routeOf(other)}`, `@${link.address}`);
+    const link = node.name < other.name ? await Link.to(other.port + ROUTE_PORT_OFFSET) : undefined;
+    if (link) for (const end of [node, other]) end.routes.push(link);
+    text = text.replace(`@${routeOf(other)}`, `@${link?.address ?? nowhere}`);
   }
   writeFileSync(config, text);
 }

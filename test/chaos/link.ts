@@ -1,11 +1,20 @@
 import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
 
 /**
  * `cut` resets and refuses connections. `silent` swallows all traffic, and `deaf` only what comes back, so that a write
  * lands and its acknowledgement does not. A number is a delay each way, in milliseconds.
  */
 export type Condition = "healthy" | "cut" | "silent" | "deaf" | number;
+
+const addressOf = (server: Server): string => `127.0.0.1:${(server.address() as AddressInfo).port}`;
+
+/** An address that takes connections and never answers. A node that is reset instead dials again ever more often. */
+export async function deadEnd(): Promise<string> {
+  const server = createServer((socket) => socket.on("error", () => undefined).resume()).unref();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return addressOf(server);
+}
 
 /** A loopback TCP link to one port, which can be made to misbehave. */
 export class Link {
@@ -25,7 +34,7 @@ export class Link {
   }
 
   get address(): string {
-    return `127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+    return addressOf(this.#server);
   }
 
   set(condition: Condition): void {

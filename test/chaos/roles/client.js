@@ -7,7 +7,6 @@ import { CARGO, isIntact } from "./work.js";
 
 const [name, seed, rate] = process.argv.slice(2);
 const life = `${name}.${process.env.CHAOS_LIFE}`;
-const MAX_OPEN = 1500;
 /** Clients that use a key within the same stretch of time use the same one. */
 const KEY_PERIOD = 100;
 
@@ -16,13 +15,17 @@ const step = (capability, label, more) => ({
   capability,
   input: { op: `${from("input.op")}/${label}`, cargo: from("input.cargo"), ...more },
 });
-const WORKFLOW = {
-  name: "chaos",
+const workflow = (name, each, ms, last) => ({
+  name,
   steps: {
     first: { ...step("quick.once", "first"), compensate: step("quick.safe", "undo") },
-    each: { ...step("slow.safe", `each${from("item")}`, { ms: 30 }), for_each: "input.items" },
-    last: { ...step("http.once", "last", { failures: from("input.failures") }), needs: ["first", "each"] },
+    each: { ...step(each, `each${from("item")}`, { ms }), for_each: "input.items" },
+    last: { ...step(last, "last", { failures: from("input.failures") }), needs: ["first", "each"] },
   },
+});
+const WORKFLOWS = {
+  mixed: workflow("mixed", "slow.safe", 30, "http.once"),
+  quick: workflow("quick", "quick.safe", 0, "quick.once"),
 };
 
 const mesh = await connect();
@@ -33,8 +36,7 @@ const outcome = (promise) =>
     return { tokens: parts.map(({ token }) => token), intact: parts.every(({ cargo }) => isIntact(cargo)) };
   }, failure);
 
-function draw(random, op) {
-  const pool = random.chance(0.8) ? "quick" : random.pick(["slow", "http"]);
+function draw(random, op, pool = random.pick(["quick", "quick", "slow", "http"])) {
   const ms = pool === "quick" ? 0 : random.chance(0.03) ? random.between(1000, 4000) : random.between(5, 200);
   const failures = random.chance(0.02) ? random.pick([1, 1, 9]) : 0;
   const options = { priority: random.pick([2, 5, 5, 8]) };
@@ -55,7 +57,9 @@ async function submit(request, { capability, input, options }, cancelAfter) {
   const payload = { ...input, cargo: CARGO };
   let task;
   try {
-    task = await (capability ? mesh.submit(capability, payload, options) : mesh.run(WORKFLOW, payload, options));
+    task = await (capability
+      ? mesh.submit(capability, payload, options)
+      : mesh.run(WORKFLOWS[input.flow], payload, options));
   } catch (error) {
     note("refused", { request, ...failure(error) });
     if (options.idempotencyKey === undefined || !error.retryable || request.endsWith("++")) return;
@@ -74,7 +78,10 @@ async function submit(request, { capability, input, options }, cancelAfter) {
   note("told", { request, ...told });
 }
 
-const asRun = (random, op) => ({ input: { op, items: [0, 1], failures: Number(random.chance(0.15)) }, options: {} });
+const asRun = (random, op, flow = "mixed") => ({
+  input: { op, flow, items: [0, 1], failures: Number(random.chance(0.15)) },
+  options: {},
+});
 
 /** The same request from several places at once, now and then with another payload. */
 function submitKeyed(random, request) {
@@ -92,17 +99,22 @@ function submitKeyed(random, request) {
   return Promise.all(copies);
 }
 
-function send(count) {
-  const request = `${life}.${count}`;
-  const random = seeded(seed, request);
-  if (random.chance(0.12)) return call(request, draw(random, request));
-  if (random.chance(0.08)) return submitKeyed(random, request);
+function sendAny(random, request) {
+  if (random.chance(0.2)) return call(request, draw(random, request));
+  if (random.chance(0.1)) return submitKeyed(random, request);
   const cancelAfter = random.chance(0.04) ? random.between(0, 150) : undefined;
-  if (random.chance(0.02)) return submit(request, asRun(random, request), cancelAfter);
+  if (random.chance(0.04)) return submit(request, asRun(random, request), cancelAfter);
   const task = draw(random, request);
   if (random.chance(0.03)) task.options.delay = random.between(100, 3000);
   if (random.chance(0.02)) task.options.ttl = random.between(200, 3000);
   return submit(request, task, cancelAfter);
+}
+
+function sendQuick(random, request) {
+  if (random.chance(0.03)) return submitKeyed(random, request);
+  const cancelAfter = random.chance(0.02) ? random.between(0, 20) : undefined;
+  const work = random.chance(0.04) ? asRun(random, request, "quick") : draw(random, request, "quick");
+  return submit(request, work, cancelAfter);
 }
 
 /** Once the faults have healed, every capability must work again. */
@@ -121,13 +133,23 @@ process.on("message", (message) => {
 });
 ready();
 
-const open = new Set();
-for (let count = 0, due = now(); !finishing; await sleep(20)) {
-  // What an outage held back is made up for, but no more than a few seconds of it.
-  for (due = Math.max(due, now() - 5000); due < now() && open.size < MAX_OPEN; due += 1000 / rate) {
-    const sending = send(count++).finally(() => open.delete(sending));
-    open.add(sending);
+/** Sends its share of the rate, with at most `window` open. Of what an outage held back it makes up for `makeUp` ms. */
+async function flow(send, { label, share, window, makeUp }) {
+  const open = new Set();
+  for (let count = 0, due = now(); !finishing; await sleep(50)) {
+    for (due = Math.max(due, now() - makeUp); due < now() && open.size < window; due += 1000 / (rate * share)) {
+      const request = `${life}.${label}${count++}`;
+      const sending = send(seeded(seed, request), request).finally(() => open.delete(sending));
+      open.add(sending);
+    }
   }
+  await Promise.all(open);
 }
-await Promise.all([...open, ...["quick.safe", "slow.safe", "http.safe"].map(probe)]);
+
+await Promise.all([
+  flow(sendAny, { label: "m", share: 0.3, window: 1000, makeUp: 5000 }),
+  // Work is handed over only while it ends promptly, so this flow never piles up.
+  flow(sendQuick, { label: "q", share: 0.7, window: 32, makeUp: 60_000 }),
+]);
+await Promise.all(["quick.safe", "slow.safe", "http.safe"].map(probe));
 process.send({ finished: true });
