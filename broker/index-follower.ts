@@ -20,14 +20,18 @@ interface Stored {
   entry: Entry | undefined;
 }
 
-/** Followers in one process share what they parse, so hosting many sidecars does not multiply the index. */
-const parsed = new LRUCache<number, Stored>({ maxSize: 16_000_000, sizeCalculation: ({ text }) => text.length + 100 });
+/**
+ * Followers in one process share what they parse, so hosting many sidecars does not multiply the index. By key, so
+ * that a change or a deletion lets the old entry go.
+ */
+const parsed = new LRUCache<string, Stored>({ maxSize: 16_000_000, sizeCalculation: ({ text }) => text.length + 100 });
 
 function toStored(key: string, seq: number, text: string): Stored {
-  const cached = parsed.get(seq);
-  if (cached?.key === key && cached.text === text) return cached;
+  const cached = parsed.get(key);
+  if (cached?.seq === seq && cached.text === text) return cached;
   const stored = { key, seq, text, entry: parseEntry(key, text) };
-  parsed.set(seq, stored);
+  if (text === "") parsed.delete(key);
+  else parsed.set(key, stored);
   return stored;
 }
 

@@ -27,6 +27,8 @@ export interface Watcher {
 /** Notices can be lost, so a waiter also looks again now and then, less often the longer it has waited. */
 const FIRST_LOOK = 2000;
 const RAREST_LOOK = 30_000;
+/** Whoever asks for an outcome later than this reads the record. */
+const KEEP_ENDED = 30_000;
 const MAX_PUSHED_RESULT = 64 * 1024;
 
 /** How waiters learn that a task has changed. */
@@ -56,6 +58,7 @@ export class Watch {
         context.router.observeTask(card, ended.ok === true, ended.run_ms ?? 0, task?.offer ?? task?.work.capability);
       for (const wake of this.#waiters.get(ended.id) ?? []) wake();
     });
+    backlog.listeners.push(() => this.#forgetUncollected());
     const wakeAll = () => {
       for (const waiters of this.#waiters.values()) for (const wake of waiters) wake();
     };
@@ -130,6 +133,13 @@ export class Watch {
         if (waiters.delete(wake) && waiters.size === 0) this.#waiters.delete(id);
       },
     };
+  }
+
+  #forgetUncollected(): void {
+    const cutoff = this.#context.clock.now() - KEEP_ENDED;
+    for (const { task, ended } of [...this.#submitted.values()]) {
+      if (ended && task.created_at < cutoff) this.forget(ended.id);
+    }
   }
 
   #announce(stored: StoredTask, previous: Task | undefined): void {

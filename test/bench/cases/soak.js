@@ -13,8 +13,8 @@ const SETTINGS = { retention: `${SECONDS / 10}s` };
 
 /** How far the median of the last third may lie above that of the middle third. */
 const ALLOWED = {
-  heap: 0.75,
-  RSS: 12,
+  heap: 0.5,
+  RSS: 16,
   store: 4,
   timers: 15,
   handles: 5,

@@ -19,11 +19,16 @@ createServer((socket) => {
   globalThis.gc();
   const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
   const handles = process.getActiveResourcesInfo().filter((type) => type !== "Timeout").length;
-  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space").physical_space_size;
+  const spaces = getHeapSpaceStatistics();
+  const young = spaces.find(({ space_name }) => space_name === "new_space").physical_space_size;
+  // Under a light load the compiler is still at work after ten minutes.
+  const code = spaces
+    .filter(({ space_name }) => /^(code|trusted)_/.test(space_name))
+    .reduce((sum, { space_used_size }) => sum + space_used_size, 0);
   if (isMainThread && process.env.BENCH_SNAPSHOTS?.split(",").includes(String(++samples))) {
     writeHeapSnapshot(`${process.env.BENCH_NAME}.${samples}.heapsnapshot`);
   }
-  socket.end(JSON.stringify({ heap: heapUsed + arrayBuffers, rss, young, timers: timers.size, handles }));
+  socket.end(JSON.stringify({ heap: heapUsed - code + arrayBuffers, rss, young, timers: timers.size, handles }));
 })
   .listen(`${process.env.BENCH_PROBE}.${isMainThread ? "main" : "keeper"}`)
   .unref();
