@@ -87,7 +87,9 @@ async def ask_async(ctx: AsyncContext):
 @agent.capability
 def fail_once(key: str, error: str, ctx: Context):
     runs[key] += 1
-    ctx.emit(f"run {runs[key]}")
+    # Work that has sent a chunk gets a new attempt's number in any case.
+    if error != "NotStartedError":
+        ctx.emit(f"run {runs[key]}")
     if runs[key] == 1:
         raise getattr(reach, error, ValueError)("纸用完了")
     return ctx.envelope.attempt

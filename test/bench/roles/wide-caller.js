@@ -4,6 +4,9 @@ import { CALLERS } from "../wide/callers.js";
 import { check, readExactly, withBigInts } from "../wide/payloads.js";
 
 const MIN_RUNS = 3;
+/** A cell that has taken this many times its due stops with fewer. */
+const PATIENCE = 3;
+const WARM_UP_LANES = 16;
 
 export default async function ({ caller: name, ...parameters }) {
   const caller = await CALLERS[name](parameters);
@@ -25,19 +28,28 @@ export default async function ({ caller: name, ...parameters }) {
   }
 
   return {
-    /** One request at a time, with the files in turn. The earlier half of the runs beyond the least is the warm-up. */
+    /** V8 compiles a path well only after thousands of requests, which one at a time would take too long. */
+    async warmUp({ feature, file, seconds }) {
+      const until = performance.now() + seconds * 1000;
+      async function lane() {
+        while (performance.now() < until) await (caller.time ?? time)(feature, load(file));
+      }
+      await Promise.all(Array.from({ length: caller.time ? 1 : WARM_UP_LANES }, lane));
+    },
+
+    /** One request at a time, with the files in turn. The earlier half of the runs is left out. */
     async measure({ feature, files, seconds }) {
       const payloads = files.map(load);
       const times = [];
       const start = performance.now();
       try {
-        while (times.length < MIN_RUNS || performance.now() - start < seconds * 1000) {
+        while (performance.now() - start < seconds * 1000 * (times.length < MIN_RUNS ? PATIENCE : 1)) {
           times.push(await (caller.time ?? time)(feature, payloads[times.length % payloads.length]));
         }
       } catch (error) {
         return { error: error.message, ms: performance.now() - start };
       }
-      return { ms: median(times.slice(Math.floor((times.length - MIN_RUNS) / 2))) };
+      return { ms: median(times.length === MIN_RUNS ? times : times.slice(Math.floor(times.length / 2))) };
     },
   };
 }

@@ -32,8 +32,9 @@ export function http(parameters) {
         if (data.includes('"input_required"')) asked = data;
       },
     });
-    for await (const piece of body.setEncoding("utf8")) {
-      parser.feed(piece);
+    const decoder = new TextDecoder();
+    for await (const piece of body) {
+      parser.feed(decoder.decode(piece, { stream: true }));
       if (asked) return asked;
     }
   }

@@ -43,7 +43,7 @@ const program = new Command("npm run bench -- wide")
   .addArgument(new Argument("[features...]").choices(ALL).default(ALL, "all"))
   .addOption(some("--via <ways...>", "a caller's interface, or to-<link> for an agent's", WAYS))
   .addOption(some("--sizes <sizes...>", "of the payload", SIZES))
-  .option("--seconds <seconds>", "the least time for one cell", Number, 0.3)
+  .option("--seconds <seconds>", "the least time for one cell", Number, 0.25)
   .option("--profile <folder>", "write a CPU profile of every Node process there")
   .parse(process.argv.slice(3), { from: "user" });
 const [features] = program.processedArgs;
@@ -63,21 +63,25 @@ function cellOf({ ms, error }, { refuses }) {
 const stage = new Stage(program.opts());
 try {
   const folder = stage.folder();
-  const files = sizes.map((size) =>
-    [1, 2].map((seed) => {
-      const file = join(folder, `${size}-${seed}.json`);
-      writeFileSync(file, payloadText(SIZES[size], seed));
-      return file;
-    }),
-  );
+  function fileOf(size, seed) {
+    const file = join(folder, `${size}-${seed}.json`);
+    writeFileSync(file, payloadText(SIZES[size], seed));
+    return file;
+  }
+  const files = sizes.map((size) => [fileOf(size, 1), fileOf(size, 2)]);
   const cast = await castOn(stage);
   const callers = {};
+  async function warmCaller(name, feature) {
+    const caller = await (name.startsWith("to-") ? cast.servedBy(name.slice(3)) : cast.through(name));
+    if (name !== "cli") await caller("warmUp", { feature, file: fileOf("256B", 3), seconds: 2 * seconds });
+    return caller;
+  }
   console.log(`Median milliseconds. Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
   printRow(["feature", "caller → agent", ...sizes.map((size) => size.replace(/\d+/, "$& "))]);
   printRow(["---", "---", ...sizes.map(() => "--:")]);
   for (const feature of features) {
     for (const name of via.filter((each) => WAYS[each].features.includes(feature))) {
-      callers[name] ??= await (name.startsWith("to-") ? cast.servedBy(name.slice(3)) : cast.through(name));
+      callers[name] ??= await warmCaller(name, feature);
       const cells = [];
       for (const pair of files) {
         cells.push(cellOf(await callers[name]("measure", { feature, files: pair, seconds }), WAYS[name]));
