@@ -6,7 +6,8 @@ import { isFinished, isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Admission } from "../execution/admission.js";
 import type { Executor } from "../execution/executor.js";
-import type { KeeperHandle, LeaseChange } from "../keeper/keeper.js";
+import type { KeeperHandle } from "../keeper/keeper.js";
+import { Leases } from "../keeper/leases.js";
 import { Ticker } from "../ticker.js";
 import { young } from "../young.js";
 import { cancelledAncestor } from "./ancestors.js";
@@ -42,7 +43,7 @@ export class TaskWorker implements TaskHost {
   readonly #queues: Queues;
   #jobs = new Map<string, TaskJob>();
   readonly #ticker: Ticker;
-  #leaseChanges: LeaseChange[] = [];
+  readonly #leases: Leases;
   #pausedCheckedAt = 0;
   #claimingAhead = 0;
 
@@ -50,6 +51,7 @@ export class TaskWorker implements TaskHost {
     this.#context = context;
     this.#services = services;
     this.#parts = parts;
+    this.#leases = new Leases(parts.keeper);
     this.pool = parts.pools[0];
     this.embedded = parts.embedded;
     this.#queues = new Queues(context.broker, context.settings.lease);
@@ -73,10 +75,11 @@ export class TaskWorker implements TaskHost {
 
   close(): void {
     this.#ticker.stop();
+    this.#leases.flush();
   }
 
   keep(job: TaskJob, entry: Entry): void {
-    this.#changeLease([job.messageId, entry.ackSubject, job.timeout.ms]);
+    this.#leases.keep(job.messageId, entry.ackSubject, job.timeout.ms);
   }
 
   discard(entry: Entry): void {
@@ -84,7 +87,7 @@ export class TaskWorker implements TaskHost {
   }
 
   letGo(job: TaskJob, entry: Entry, done: boolean): void {
-    if (this.#jobs.get(job.messageId) === job) this.#changeLease(job.messageId);
+    if (this.#jobs.get(job.messageId) === job) this.#leases.letGo(job.messageId);
     if (entry.stored.seq === 0) {
       if (job.stored.seq === 0) this.#decline(entry.stored.task);
       else if (done && job.courier) this.#services.standby.settled(job.messageId);
@@ -199,17 +202,8 @@ export class TaskWorker implements TaskHost {
     );
   }
 
-  /** Sent before any claim is, so the keeper knows of a task before its handler can block the event loop. */
-  #changeLease(change: LeaseChange): void {
-    if (this.#leaseChanges.push(change) > 1) return;
-    process.nextTick(() => {
-      this.#parts.keeper.update({ leases: this.#leaseChanges });
-      this.#leaseChanges = [];
-    });
-  }
-
   #checkHeld(now: number): boolean {
-    this.#parts.keeper.update({});
+    this.#leases.flush();
     const pausedToo = now - this.#pausedCheckedAt > PAUSED_CHECK_EVERY;
     if (pausedToo) this.#pausedCheckedAt = now;
     for (const job of this.#jobs.values()) {
