@@ -10,7 +10,9 @@ import { plain, printJson, printTable } from "../output.js";
 import { withSidecar } from "../with-sidecar.js";
 import { readPayload } from "../work/request.js";
 import { type Cover, coverFor, uncovered } from "./cover.js";
-import { type Observed, watchMovement } from "./movement.js";
+import { countWaiting, watchMovement } from "./movement.js";
+import { countTraffic } from "./traffic.js";
+import { type Findings, harmIn, passes, VERDICTS, type Verdict, verdictOn } from "./verdict.js";
 
 interface DrillFlags extends JsonFlag {
   yes?: boolean;
@@ -23,25 +25,18 @@ interface DrillFlags extends JsonFlag {
 interface Rehearsal {
   ms: number;
   force: boolean;
+  cover: Cover[];
   call?: { capability: string; input: Payload };
 }
 
-interface Outcome extends Observed {
-  verdict: "moved" | "no_work" | "stuck" | "cover_lost";
-  call?: { agent?: string; error?: string; ms: number };
+interface Outcome extends Findings {
+  verdict: Verdict;
 }
 
 const LONGEST = 600_000;
 /** The registry lifts the drain this long after the drill should have, in case the drill was killed. */
 const EXPIRY_MARGIN = 10_000;
 const LOOK_EVERY = 200;
-
-const VERDICTS: Record<Outcome["verdict"], string> = {
-  moved: "Its work moved to other agents.",
-  no_work: "No task came, so nothing was seen to move. Run it under load, or add --call.",
-  stuck: "Some of its work did not move.",
-  cover_lost: "A stand-in went away, so the drill ended early.",
-};
 
 const tell = (text: string): void => console.error(plain(text));
 
@@ -69,7 +64,7 @@ export async function drill(agent: string, flags: DrillFlags): Promise<void> {
     const proceeds = bare.length === 0 || flags.force === true;
     if (bare.length > 0) {
       const effect = proceeds
-        ? "Its calls may fail, and its tasks wait"
+        ? "Its calls will still go to it, and its tasks wait"
         : "Start another, or add --force to drain it anyway";
       tell(`No other agent is sure to take ${quoted(bare)}. ${effect}.`);
     }
@@ -77,12 +72,12 @@ export async function drill(agent: string, flags: DrillFlags): Promise<void> {
     let outcome: Outcome | undefined;
     if (flags.yes && proceeds) {
       tell(`The drill ${plan}`);
-      outcome = await rehearse(sidecar, card, { ms, call, force: flags.force === true }, signal);
+      outcome = await rehearse(sidecar, card, { ms, call, cover, force: flags.force === true }, signal);
     } else tell(proceeds ? `Nothing was changed. With --yes, the drill ${plan}` : "Nothing was changed.");
 
     if (flags.json) printJson({ agent: card.agent_id, cover, drill: outcome ?? null });
     else if (outcome) printOutcome(outcome);
-    if (bare.length > 0 || outcome?.verdict === "stuck" || outcome?.verdict === "cover_lost") process.exitCode = 1;
+    if (bare.length > 0 || (outcome && !passes(outcome.verdict))) process.exitCode = 1;
   });
 }
 
@@ -128,9 +123,12 @@ async function drainFor(sidecar: Sidecar, target: string, ms: number): Promise<(
   return resume;
 }
 
-async function rehearse(sidecar: Sidecar, card: Card, { ms, call, force }: Rehearsal, signal: AbortSignal) {
-  const { clock } = sidecar;
-  const { observed, look } = await watchMovement(sidecar, card);
+async function rehearse(sidecar: Sidecar, card: Card, { ms, call, cover, force }: Rehearsal, signal: AbortSignal) {
+  const { clock, directory } = sidecar;
+  const tags = new Set(card.capabilities.flatMap(({ name }) => directory.catalog.namesOf(name)));
+  const standIns = [...new Set(cover.flatMap(({ stand_ins }) => stand_ins))].flatMap((id) => directory.card(id) ?? []);
+  const waiting_before = await countWaiting(sidecar, standIns);
+  const { observed, look } = await watchMovement(sidecar, card, tags);
   signal.throwIfAborted();
   const drainedAt = clock.now();
   const resume = await drainFor(sidecar, card.agent_id, ms);
@@ -143,19 +141,21 @@ async function rehearse(sidecar: Sidecar, card: Card, { ms, call, force }: Rehea
         (error: unknown) => ({ error: messageOf(error) }),
       )
       .then((answer): Outcome["call"] => ({ ...answer, ms: clock.now() - drainedAt }));
+  // Callers need a moment to hear of the drain.
+  await sleep(LOOK_EVERY, undefined, { signal });
+  const traffic = await countTraffic(sidecar, card, tags);
   let covered = true;
-  do {
-    await sleep(LOOK_EVERY, undefined, { signal });
+  for (; ; await sleep(LOOK_EVERY, undefined, { signal })) {
     await look(drainedAt);
     covered = force || uncovered(await coverFor(sidecar, card)).length === 0;
-  } while (covered && clock.now() < drainedAt + ms);
+    if (!covered || (!force && harmIn({ ...observed, ...traffic })) || clock.now() >= drainedAt + ms) break;
+  }
+  const waiting_after = await countWaiting(sidecar, standIns);
   await resume();
 
-  const answer = await calling;
-  const stuck = observed.queue_empty_after_ms === null || answer?.error !== undefined;
-  const seen = observed.started_elsewhere > 0 || answer !== undefined;
-  const verdict = !covered ? "cover_lost" : stuck ? "stuck" : seen ? "moved" : "no_work";
-  return { verdict, ...observed, call: answer } satisfies Outcome;
+  const stand_ins = { waiting_before, waiting_after, capacity: standIns.reduce((sum, one) => sum + one.capacity, 0) };
+  const findings = { ...observed, ...traffic, stand_ins, call: await calling };
+  return { verdict: covered ? verdictOn(findings) : "cover_lost", ...findings } satisfies Outcome;
 }
 
 function printCover(cover: Cover[], lease: number): void {
@@ -169,11 +169,16 @@ function printCover(cover: Cover[], lease: number): void {
   );
 }
 
-function printOutcome({ verdict, call, ...seen }: Outcome): void {
+function printOutcome({ verdict, call, stand_ins, ...seen }: Outcome): void {
   const after = (ms: number | null) => (ms === null ? "not within the drill" : `after ${ms} ms`);
   say(`Work in its hands: ${seen.in_hand}; idle ${after(seen.idle_after_ms)}`);
   say(`Tasks queued for it alone: ${seen.queued}; none left ${after(seen.queue_empty_after_ms)}`);
   say(`Tasks that others started: ${seen.started_elsewhere}; the first ${after(seen.first_elsewhere_after_ms)}`);
+  say(`Calls and tasks that ended on others: ${seen.ended_elsewhere}; ${seen.failed_elsewhere} failed`);
+  say(`Work waiting for its stand-ins: ${stand_ins.waiting_before} before, ${stand_ins.waiting_after} at the end`);
+  say(`Calls that only it could take, which a real loss would fail: ${seen.still_reached_it}`);
+  say(`New tasks that had to wait for it: ${seen.unplaced}`);
   if (call) say(call.agent ? `The call: answered by ${call.agent} ${after(call.ms)}` : `The call: ${call.error}`);
   say(VERDICTS[verdict]);
+  say("Not rehearsed: a real loss is unannounced, and interrupts the work in its hands as the table above says.");
 }

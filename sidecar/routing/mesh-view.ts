@@ -3,6 +3,7 @@ import { Catalog } from "../../protocol/catalog.js";
 import { ReachError } from "../../protocol/errors.js";
 import type { Change, Kind } from "../../protocol/index-entries.js";
 import { violationOf } from "../../protocol/json-schema.js";
+import { serviceOf } from "../../protocol/names.js";
 import { fits } from "../../protocol/pattern.js";
 import type { Payload } from "../../protocol/payload.js";
 import { isOperator } from "../../protocol/policy.js";
@@ -121,11 +122,14 @@ export class MeshView {
     return !this.catalog.strict && (this.#seenTags.has(pattern) || this.catalog.all("known").has(pattern));
   }
 
-  /** Why an agent takes no work, if it does not. */
-  idleReason(card: Card): string | undefined {
+  /** Why an agent takes no work, if it does not. `despiteDrill` overlooks its own drain, but not its service's. */
+  idleReason(card: Card, despiteDrill = false): string | undefined {
     if (card.status === "down") return "its agent is down";
     if (card.status === "draining") return "it is draining";
-    if (this.catalog.isDrained(card.agent_id)) return "an operator drained it";
+    const drained = despiteDrill
+      ? this.catalog.get("drain", serviceOf(card.agent_id))
+      : this.catalog.isDrained(card.agent_id);
+    if (drained) return "an operator drained it";
     return this.catalog.weightOf(card) === 0 ? "its weight is 0" : undefined;
   }
 

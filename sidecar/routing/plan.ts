@@ -97,7 +97,7 @@ export class Plan {
   }
 
   /** Returns the filter for one request: it makes a card a candidate, or says why not. */
-  judge(request: RouteRequest, facts = new Facts(request.input, request.options.attributes)) {
+  judge(request: RouteRequest, facts = new Facts(request.input, request.options.attributes), despiteDrill = false) {
     const verdicts = new Map<string, boolean>();
     const fails = (text: string): boolean => {
       if (!verdicts.has(text)) verdicts.set(text, this.#constraints.get(text)?.holds(facts) ?? false);
@@ -129,8 +129,18 @@ export class Plan {
         capability ??= offer;
         match *= closeness(tag, offer.name);
       }
-      return capability ? this.#admit(card, capability, match) : { cause: "tags", why: "no tag was asked for" };
+      return capability
+        ? this.#admit(card, capability, match, despiteDrill)
+        : { cause: "tags", why: "no tag was asked for" };
     };
+  }
+
+  /** An agent that a drill has drained, and that would otherwise be a candidate. */
+  drilled(request: RouteRequest): Candidate | undefined {
+    const drill = [...this.#view.catalog.all("drain").values()].find(({ until }) => until !== undefined);
+    const card = drill && this.#view.card(drill.target);
+    const verdict = card && this.judge(request, undefined, true)(card);
+    return verdict && "card" in verdict ? verdict : undefined;
   }
 
   /** Whether an agent that is away could take the request if it came back. */
@@ -141,12 +151,12 @@ export class Plan {
     return this.tags.every((tag) => card.capabilities.some((offer) => fits(tag, offer)));
   }
 
-  #admit(card: Card, capability: Capability, closeness: number): Candidate | Exclusion {
+  #admit(card: Card, capability: Capability, closeness: number, despiteDrill: boolean): Candidate | Exclusion {
     const view = this.#view;
     const pin = this.#pin;
     const isPinned = pin && covers(pin.target, card.agent_id);
     if (pin?.strict && !isPinned) return { cause: "unavailable", why: `the capability is pinned to ${pin.target}` };
-    const why = view.idleReason(card);
+    const why = view.idleReason(card, despiteDrill);
     if (why) return { cause: "unavailable", why };
     let rank: Rank = isPeer(card.agent_id) ? "peer" : card.tier;
     if (isPinned) rank = "pinned";

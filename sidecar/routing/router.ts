@@ -3,7 +3,7 @@ import { ReachError } from "../../protocol/errors.js";
 import { Facts } from "../../protocol/facts.js";
 import type { Directory } from "./directory.js";
 import { type Explanation, reportAll, reportScores } from "./explain.js";
-import type { Field } from "./field.js";
+import type { Candidate, Field } from "./field.js";
 import { Health, type Outcome } from "./health.js";
 import type { MeshView } from "./mesh-view.js";
 import { Picker } from "./picker.js";
@@ -55,7 +55,7 @@ export class Router {
 
   /** Undefined means: `discover`, and ask again. Throws INVALID_INPUT for a bad profile or contradictory attributes. */
   forCall(request: RouteRequest): Route | undefined {
-    return this.#sample(request, this.#choose(request, undefined, true));
+    return this.#sample(request, this.#choose(request, undefined, true)) ?? this.#lastResort(request);
   }
 
   /** The card stands for its pool, unless the route is pinned. */
@@ -228,6 +228,15 @@ export class Router {
     if (isReal && session && !this.#sessions.isSettled(session, field, Boolean(request.exclude))) return undefined;
     // An agent in doubt is still better than none.
     return this.#chooseIn(field, session, false) ?? this.#chooseIn(field, session, true);
+  }
+
+  /** A drill must fail no real call, so one that no other agent can take still goes to the agent that it drained. */
+  #lastResort(request: RouteRequest): Choice | undefined {
+    const { exclude, options } = request;
+    const fits = ({ card }: Candidate) => (options.target ?? card.agent_id) === card.agent_id && !exclude?.(card);
+    const drilled = this.#planFor(request).drilled(request);
+    if (!drilled || !fits(drilled) || [...this.#fieldFor(request).byId.values()].some(fits)) return undefined;
+    return new Choice(drilled, options.target ? "target" : "score", 1, "");
   }
 
   #chooseIn(field: Field, session: string | undefined, desperate: boolean): Choice | undefined {

@@ -1,4 +1,6 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, expect, test } from "vitest";
+import { verdictOn } from "../../cli/drill/verdict.js";
 import { Sidecar } from "../../sidecar/sidecar.js";
 import { cleanUp } from "../support/cleanup.js";
 import { gate, range, testMesh } from "../support/mesh.js";
@@ -50,6 +52,36 @@ test("queued tasks move, running work goes on, and the agent is resumed", async 
   hold.open("main");
   const results = await Promise.all([running, ...queued].map((task) => task.result()));
   expect(results).toEqual(["main", "spare", "spare", "spare"]);
+});
+
+test("work that names the agent is not failed, and ends the drill as stuck", async () => {
+  const target = "named:t:main";
+  const [caller] = await Promise.all([
+    mesh.join({ agentId: target, capabilities: { named: () => 1 } }),
+    mesh.join({ agentId: "named:t:spare", capacity: 2, tier: "backup", capabilities: { named: () => gate().opened } }),
+  ]);
+  const seesDrain = async () => (await caller.agents()).some((card) => card.agent_id === target && card.drained);
+  async function drillWith(work) {
+    const drilling = drill(target, "--yes", "--for", "5m", "--json");
+    await until(seesDrain);
+    await work();
+    const { code, stdout } = await drilling;
+    expect([code, JSON.parse(stdout).drill.verdict]).toEqual([1, "stuck"]);
+    return JSON.parse(stdout).drill;
+  }
+
+  const byTask = await drillWith(async () => {
+    await Promise.all(range(9).map((n) => caller.submit("named", n)));
+    expect(await (await caller.submit("named", {}, { target })).result()).toBe(1);
+  });
+  expect(byTask.unplaced).toBe(1);
+  const byCall = await drillWith(async () => {
+    while (await seesDrain()) await sleep(20, expect(await caller.call("named", {}, { target })).toBe(1));
+  });
+  expect(byCall.still_reached_it).toBeGreaterThan(0);
+
+  expect(verdictOn({ ...byTask, unplaced: 0 })).toBe("overloaded");
+  expect(verdictOn({ ...byTask, unplaced: 0, ended_elsewhere: 5, failed_elsewhere: 3 })).toBe("failing");
 });
 
 test("Ctrl-C lifts the drill's drain", async () => {
