@@ -34,6 +34,8 @@ function machine(env: Record<string, string>) {
   const own = {
     PATH: `${dirname(old)}:${process.env.PATH}`,
     XDG_CACHE_HOME: home,
+    // So that the cache holds only what the fetch left.
+    NODE_DISABLE_COMPILE_CACHE: "1",
     NATS_SERVER: "",
     no_proxy: "127.0.0.1",
   };
