@@ -7,8 +7,8 @@ import { z } from "zod";
 import type { Logger } from "../../broker/log.js";
 import { randomId } from "../../broker/random-id.js";
 import { errorInfoSchema, messageOf, parseInput, ReachError } from "../../protocol/errors.js";
-import { parseJson } from "../../protocol/json.js";
-import { stringifyWithPayloads } from "../../protocol/payload.js";
+import { membersOf } from "../../protocol/members.js";
+import { Payload, stringifyWithPayloads } from "../../protocol/payload.js";
 import type { Link } from "../../sidecar/links/link.js";
 import { Deliveries, type Ending } from "./deliveries.js";
 import type { HttpClient } from "./http-client.js";
@@ -70,8 +70,8 @@ export class Endpoint {
       const refusal = "The request lacks the secret that this agent gave its sidecar.";
       return sendEnding(response, new ReachError("AGENT_UNAVAILABLE", refusal, { notStarted: true }), 401);
     }
-    const body = parseJson((await buffer(request)).toString());
-    if ("action" in Object(body)) return this.#control(parseInput(controlSchema, body, "The message"), response);
+    const body = await readMessage(request);
+    if ("action" in body) return this.#control(parseInput(controlSchema, body, "The message"), response);
 
     const delivery = parseInput(deliverySchema, body, "The envelope");
     const attempt = new RemoteAttempt(delivery, String(request.headers.traceparent), this.#http, this.#log);
@@ -95,6 +95,13 @@ export class Endpoint {
     const [given, wanted] = [Buffer.from(headers.authorization ?? ""), Buffer.from(this.authorization)];
     return given.length === wanted.length && timingSafeEqual(given, wanted);
   }
+}
+
+/** The payload stays text, which the sidecar has checked, until the handler reads it. */
+async function readMessage(request: IncomingMessage): Promise<object> {
+  const members = membersOf(Payload.fromLine((await buffer(request)).toString().trim()));
+  if (!(members instanceof Map)) throw new ReachError("INVALID_INPUT", "The message must be a JSON object.");
+  return Object.fromEntries(Array.from(members, ([key, member]) => [key, key === "payload" ? member : member.value]));
 }
 
 function sendEnding(response: ServerResponse, ending: Ending, failureStatus?: number): Promise<void> {

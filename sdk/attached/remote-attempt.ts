@@ -1,12 +1,13 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
 import type { Logger } from "../../broker/log.js";
 import type { Envelope } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
-import type { Payload } from "../../protocol/payload.js";
+import { Payload } from "../../protocol/payload.js";
 import type { Usage } from "../../protocol/usage.js";
 import type { Attempt } from "../../sidecar/links/link.js";
 import { discard, type HttpClient, type Response } from "./http-client.js";
-import { asOutcome, payloadSchema, queryOf } from "./wire.js";
+import { asOutcome, queryOf } from "./wire.js";
 
 export const deliverySchema = z.object({
   v: z.literal(1),
@@ -26,7 +27,7 @@ export const deliverySchema = z.object({
   delivery_id: z.string(),
   durable: z.boolean(),
   report_url: z.url(),
-  payload: payloadSchema,
+  payload: z.custom<Payload>((given) => given instanceof Payload),
 });
 export type Delivery = z.output<typeof deliverySchema>;
 
@@ -120,10 +121,11 @@ export class RemoteAttempt implements Attempt {
     return (open && !fits) || batch.length > BATCH_LENGTH ? batch.sent : Promise.resolve();
   }
 
-  /** The chunks that come while a request is on its way share the next one. */
+  /** The chunks that come in one turn, or while a request is on its way, share the next request. */
   #openBatch(): Batch {
     const lines: string[] = [];
-    const close = () => {
+    const close = async () => {
+      await nextTurn();
       if (this.#batch?.lines === lines) this.#batch = undefined;
       return lines.join("\n");
     };
@@ -158,9 +160,9 @@ export class RemoteAttempt implements Attempt {
     await this.#post(verb, body, discard).catch((err) => this.log.debug({ err }, "the outcome waits for a query"));
   }
 
-  #inOrder(verb: string, takeBody: () => string, type = "application/json"): Promise<void> {
+  #inOrder(verb: string, takeBody: () => string | Promise<string>, type = "application/json"): Promise<void> {
     const sent = this.#reported.then(async () => {
-      const body = takeBody();
+      const body = await takeBody();
       if (this.signal.aborted) return;
       try {
         const headers = { "content-type": type };

@@ -27,24 +27,28 @@ export default async function ({ caller: name, ...parameters }) {
     return ms;
   }
 
+  const send = caller.time ?? time;
+
   return {
     /** V8 compiles a path well only after thousands of requests, which one at a time would take too long. */
-    async warmUp({ feature, file, seconds }) {
+    async warmUp({ feature, files, seconds, prefix }) {
+      const [small, large] = files.map((file) => ({ ...load(file), prefix }));
+      await send(feature, large);
       const until = performance.now() + seconds * 1000;
       async function lane() {
-        while (performance.now() < until) await (caller.time ?? time)(feature, load(file));
+        while (performance.now() < until) await send(feature, small);
       }
       await Promise.all(Array.from({ length: caller.time ? 1 : WARM_UP_LANES }, lane));
     },
 
     /** One request at a time, with the files in turn. The earlier half of the runs is left out. */
-    async measure({ feature, files, seconds }) {
-      const payloads = files.map(load);
+    async measure({ feature, files, seconds, prefix }) {
+      const payloads = files.map((file) => ({ ...load(file), prefix }));
       const times = [];
       const start = performance.now();
       try {
         while (performance.now() - start < seconds * 1000 * (times.length < MIN_RUNS ? PATIENCE : 1)) {
-          times.push(await (caller.time ?? time)(feature, payloads[times.length % payloads.length]));
+          times.push(await send(feature, payloads[times.length % payloads.length]));
         }
       } catch (error) {
         return { error: error.message, ms: performance.now() - start };

@@ -11,16 +11,16 @@ import { a2a, http, mcp } from "./http-callers.js";
 import { join, readExactly } from "./payloads.js";
 
 /** `prefix` selects the agent behind another link. */
-async function sdk({ prefix = "" }) {
+async function sdk() {
   const mesh = await connect();
   const echo = (result) => () => [result];
   return {
     takesValues: true,
-    call: async ({ value }) => echo(await mesh.call(`${prefix}echo`, value)),
+    call: async ({ value, prefix }) => echo(await mesh.call(`${prefix}echo`, value)),
     keyed: async ({ value }) => echo(await mesh.call("echo", value, { idempotencyKey: crypto.randomUUID() })),
-    task: async ({ value }) => echo(await (await mesh.submit(`${prefix}echo`, value)).result()),
+    task: async ({ value, prefix }) => echo(await (await mesh.submit(`${prefix}echo`, value)).result()),
     run: async ({ value }) => echo(await (await mesh.run("relay", value)).result()),
-    async stream({ value }) {
+    async stream({ value, prefix }) {
       const chunks = [];
       const result = await mesh.call(`${prefix}deal`, value, { onChunk: (chunk) => chunks.push(chunk) });
       return () => [join(chunks, result)];

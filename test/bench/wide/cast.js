@@ -76,12 +76,21 @@ export async function castOn(stage) {
     mcp: () => sidecarFor("mcp", { mcp: `"${process.execPath}" "${here("mcp-server.js")}"`, prefix: "mcp" }),
   };
 
-  return {
-    through: (name) => interfaces[name](),
-    async servedBy(name) {
-      await links[name]();
-      await until(async () => (await (await api("/v1/agents")).text()).includes(`"${name}.echo"`), `the ${name} agent`);
-      return caller("sdk", { prefix: `${name}.` });
-    },
+  const started = {};
+  const through = (name) => (started[name] ??= interfaces[name]());
+
+  /** Gives a function that runs a method of the caller for one way: an interface, or `to-<link>`. */
+  return async (way) => {
+    const link = /^to-(.+)/.exec(way)?.[1];
+    const prefix = link ? `${link}.` : "";
+    if (link) {
+      await links[link]();
+      await until(
+        async () => (await (await api("/v1/agents")).text()).includes(`"${prefix}echo"`),
+        `the ${link} agent`,
+      );
+    }
+    const run = await through(link ? "sdk" : way);
+    return (method, argument) => run(method, { ...argument, prefix });
   };
 }

@@ -65,15 +65,17 @@ try {
   const folder = stage.folder();
   function fileOf(size, seed) {
     const file = join(folder, `${size}-${seed}.json`);
-    writeFileSync(file, payloadText(SIZES[size], seed));
+    writeFileSync(file, payloadText(size, seed));
     return file;
   }
-  const files = sizes.map((size) => [fileOf(size, 1), fileOf(size, 2)]);
-  const cast = await castOn(stage);
+  const files = sizes.map((size) => [fileOf(SIZES[size], 1), fileOf(SIZES[size], 2)]);
+  // The larger loads the object store.
+  const warmUpFiles = [fileOf(256, 3), fileOf(256 * 1024, 3)];
+  const callerFor = await castOn(stage);
   const callers = {};
   async function warmCaller(name, feature) {
-    const caller = await (name.startsWith("to-") ? cast.servedBy(name.slice(3)) : cast.through(name));
-    if (name !== "cli") await caller("warmUp", { feature, file: fileOf("256B", 3), seconds: 2 * seconds });
+    const caller = await callerFor(name);
+    if (name !== "cli") await caller("warmUp", { feature, files: warmUpFiles, seconds: 2 * seconds });
     return caller;
   }
   console.log(`Median milliseconds. Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}\n`);
