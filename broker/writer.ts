@@ -6,6 +6,7 @@ import { Batch, type Write } from "./batch.js";
 import type { Broker } from "./connection.js";
 import { TASK_STREAM } from "./layout.js";
 import { readMessage, STORAGE_PATIENCE, storageUnavailable } from "./stream-reader.js";
+import { type Commit, Group } from "./write-group.js";
 
 export function choreWrite({ chore, timer }: PlannedChore): Write {
   const body = JSON.stringify(chore);
@@ -15,18 +16,17 @@ export function choreWrite({ chore, timer }: PlannedChore): Write {
   return { subject: subjects.timer(timer.name), body, headers: fields };
 }
 
-/** Writes that are stored together, in consecutive sequences, or not at all. */
-interface Commit {
-  writes: Write[];
-  deadline: number;
-  /** An earlier send got no answer, so it may have been stored. */
-  resent: boolean;
-  resolve: (firstSeq: number | undefined) => void;
-  reject: (error: ReachError) => void;
+/** A commit's first sequence, or that it was certainly not stored, or that it may have been. */
+export type DetourOutcome = number | "refused" | "unknown";
+
+/** Another way to the stream, for when the straight one is slow. */
+export interface Detour {
+  readonly open: boolean;
+  /** How long a trip to the broker took. */
+  observe(ms: number, commits: number): void;
+  take(writes: Write[]): Promise<DetourOutcome> | undefined;
 }
 
-const MAX_GROUP_WRITES = 900;
-const MAX_GROUP_LENGTH = 2 * 1024 * 1024;
 /** An atomic batch has a fixed cost of about this many single writes. */
 const SINGLE_WRITES = 5;
 
@@ -36,36 +36,6 @@ const CONFLICT = new Set([10071, WRITE_IN_FLIGHT]);
 const STORAGE_FULL = new Set([10002, 10023, 10047]);
 /** Too many open batches, or one cut short. */
 const BATCH_BUSY = new Set([10176, 10210]);
-
-/** The commits that will share a batch. */
-class Group {
-  readonly commits: Commit[] = [];
-  readonly #checked = new Set<string>();
-  #count = 0;
-  #length = 0;
-
-  /** Takes what fits, and returns the rest. The broker allows one compare-and-set for each subject in a batch. */
-  take(waiting: Commit[]): Commit[] {
-    const later: Commit[] = [];
-    for (const [at, commit] of waiting.entries()) {
-      const { writes } = commit;
-      const full = this.#count + writes.length > MAX_GROUP_WRITES || this.#length > MAX_GROUP_LENGTH;
-      if (full && this.#count > 0) return later.concat(waiting.slice(at));
-      if (writes.some(({ subject }) => this.#checked.has(subject))) later.push(commit);
-      else this.#add(commit);
-    }
-    return later;
-  }
-
-  #add(commit: Commit): void {
-    this.commits.push(commit);
-    this.#count += commit.writes.length;
-    for (const write of commit.writes) {
-      if (write.expect !== undefined || write.headers) this.#checked.add(write.subject);
-      this.#length += write.body.length;
-    }
-  }
-}
 
 const writesOf = (commits: Commit[]): Write[] => commits.flatMap((commit) => commit.writes);
 
@@ -85,22 +55,24 @@ function withStandby(writes: Write[]): Write[] {
  * batch, so commits that are ready together share a batch.
  */
 export class Writer {
+  detour: Detour | undefined;
   readonly #broker: Broker;
   #waiting: Commit[] = [];
   #flushing: Promise<void> | undefined;
   #sending = 0;
+  #detoured = 0;
 
   constructor(broker: Broker) {
     this.#broker = broker;
   }
 
   get idle(): boolean {
-    return this.#waiting.length + this.#sending === 0;
+    return this.#waiting.length + this.#sending + this.#detoured === 0;
   }
 
   /** Whether a few more writes would still go singly. */
   get quiet(): boolean {
-    return this.#waiting.length + this.#sending < SINGLE_WRITES - 1;
+    return this.#waiting.length + this.#sending < SINGLE_WRITES - 1 && !this.detour?.open;
   }
 
   /**
@@ -108,9 +80,19 @@ export class Writer {
    * A `persistent` commit outlasts any outage. Others give up after a while, and at once if the store is full.
    */
   commit(writes: Write[], persistent = false): Promise<number | undefined> {
+    const detour = this.detour?.take(writes);
+    if (!detour) return this.commitDirectly(writes, persistent);
+    this.#detoured++;
+    return detour.then((outcome) => {
+      this.#detoured--;
+      return typeof outcome === "number" ? outcome : this.commitDirectly(writes, persistent, outcome === "unknown");
+    });
+  }
+
+  commitDirectly(writes: Write[], persistent = false, resent = false): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
       const deadline = persistent ? Infinity : performance.now() + STORAGE_PATIENCE;
-      this.#waiting.push({ writes, deadline, resent: false, resolve, reject });
+      this.#waiting.push({ writes, deadline, resent, resolve, reject });
       this.#flushing ??= this.#flush();
     });
   }
@@ -119,7 +101,10 @@ export class Writer {
     while (this.#waiting.length > 0) {
       await nextTurn();
       const again: Commit[] = [];
-      const failure = await this.#sendNext(again);
+      const group = new Group();
+      const sentAt = performance.now();
+      const failure = await this.#sendNext(group, again);
+      if (!failure) this.detour?.observe(performance.now() - sentAt, group.commits.length);
       if (failure) {
         this.#waiting = [...again, ...this.#waiting].filter((commit) => this.#outlasts(commit, failure));
         await sleep(100);
@@ -128,8 +113,7 @@ export class Writer {
     this.#flushing = undefined;
   }
 
-  async #sendNext(again: Commit[]): Promise<ReachError | undefined> {
-    const group = new Group();
+  async #sendNext(group: Group, again: Commit[]): Promise<ReachError | undefined> {
     const { commits } = group;
     const gather = () => {
       this.#waiting = group.take(this.#waiting);

@@ -76,13 +76,15 @@ export const frameSchema = z.discriminatedUnion("type", [
   z.object({ v, type: z.literal("step_result"), n, task: taskSchema, after: z.number() }),
   /** To the owner of handed steps. The answer lists those that may still need a queue entry. */
   z.object({ v, type: z.literal("standby"), n, ids: z.array(z.string()) }),
+  /** A commit for the receiver to store with its own. The answer is its first sequence, or `refused`. */
+  z.object({ v, type: z.literal("write"), n }),
   /** Its payload answers the question `n`. */
   z.object({ v, type: z.literal("answer"), n }),
 ]);
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
 /** The frames that get an `answer`. */
-export type Question = FrameOf<"advance" | "step_claim" | "step_result" | "standby">;
+export type Question = FrameOf<"advance" | "step_claim" | "step_result" | "standby" | "write">;
 
 const compiledFrameSchema = z.compile(frameSchema);
 

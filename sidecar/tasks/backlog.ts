@@ -4,7 +4,7 @@ import { TASK_STREAM } from "../../broker/layout.js";
 import { consumerOf, listQueues } from "../../broker/queues.js";
 import { storageFull } from "../../broker/writer.js";
 import { queueFull, shareOfQueue } from "../../protocol/admission.js";
-import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
+import { ANY_ADDRESS, addressOf, senderOf, subjects } from "../../protocol/subjects.js";
 import type { Context } from "../context.js";
 
 /** What each sweep tells every sidecar. */
@@ -48,6 +48,8 @@ export class Backlog {
   report: BacklogReport | undefined;
   /** On `performance.now()`. */
   reportedAt = performance.now();
+  /** The address of the sidecar that made the report. */
+  reporter: string | undefined;
   stalled = new Set<string>();
   /** Called when a store that was short turns out to have room, ahead of any report. */
   onRoom: () => void = () => {};
@@ -63,6 +65,7 @@ export class Backlog {
     context.broker.listen(subjects.gossip(BACKLOG_TOPIC, ANY_ADDRESS), (message) => {
       const report = backlogReportSchema.parse(message.json());
       this.report = report;
+      this.reporter = addressOf(senderOf(message.subject));
       this.#storage = report.storage;
       this.reportedAt = performance.now();
       this.stalled = new Set(report.stalled);

@@ -7,6 +7,7 @@ import { Submissions } from "./submissions.js";
 import { Sweep } from "./sweep.js";
 import { handleTaskChores } from "./task-chores.js";
 import { Watch } from "./watch.js";
+import { WritePool } from "./write-pool.js";
 
 /** The parts of task handling that every sidecar has, with or without an agent. */
 export class TaskServices {
@@ -24,6 +25,7 @@ export class TaskServices {
     this.submissions = new Submissions(context, this.placement, this.backlog, this.watch);
     this.sweep = new Sweep(context, chores, this.backlog, this.placement);
     this.standby = new Standby(context, chores);
+    context.store.writer.detour = new WritePool(context, this.backlog);
     handleTaskChores(context, chores, this.placement);
   }
 }
