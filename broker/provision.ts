@@ -6,6 +6,7 @@ import { digest } from "../protocol/names.js";
 import { type Settings, type SettingsText, settingsSchema } from "../protocol/settings.js";
 import { subjects } from "../protocol/subjects.js";
 import type { Broker } from "./connection.js";
+import { putConsumer } from "./consumers.js";
 import { persist, startWait } from "./dial.js";
 
 import { CHORE_CONSUMER, INBOX_CONSUMER, INBOX_STREAM, streams, TASK_STREAM } from "./layout.js";
@@ -80,11 +81,9 @@ async function applyLayout(broker: Broker, changes: SettingsText): Promise<Setti
     await (existing.has(config.name) ? broker.jsm.streams.update(config.name, config) : broker.jsm.streams.add(config));
   }
   const shared = { ack_policy: "explicit", ack_wait: nanos(settings.lease), max_waiting: 100_000 } as const;
-  const { consumers } = broker.jsm;
-  const createOrUpdate = { action: "" } as Parameters<typeof consumers.add>[2];
   const chores = { ...shared, durable_name: CHORE_CONSUMER, filter_subject: subjects.chore, max_ack_pending: 100_000 };
-  await consumers.add(TASK_STREAM, chores, createOrUpdate);
-  await consumers.add(INBOX_STREAM, { ...shared, durable_name: INBOX_CONSUMER }, createOrUpdate);
+  await putConsumer(broker, TASK_STREAM, chores);
+  await putConsumer(broker, INBOX_STREAM, { ...shared, durable_name: INBOX_CONSUMER });
   // Last, because members take stored settings as the sign that the layout is complete.
   await broker.jsm.streams.update(TASK_STREAM, { metadata: { settings: JSON.stringify(text), layout } });
   return settings;

@@ -3,6 +3,7 @@ import { type Msg, nanos } from "@nats-io/transport-node";
 import { subjects } from "../protocol/subjects.js";
 import { decodeRecord } from "../protocol/task.js";
 import type { Broker } from "./connection.js";
+import { putConsumer } from "./consumers.js";
 import { TASK_STREAM } from "./layout.js";
 import { randomId } from "./random-id.js";
 import { RECORD_SEQ_HEADER, type StoredTask } from "./task-store.js";
@@ -96,16 +97,14 @@ export class Queues {
   }
 
   create(queue: Queue): Promise<ConsumerInfo> {
-    const { consumers } = this.#broker.jsm;
-    const config = {
+    return putConsumer(this.#broker, TASK_STREAM, {
       durable_name: consumerOf(queue),
       filter_subject: subjects.queue(queue.pool, queue.level),
       ack_policy: "explicit",
       ack_wait: nanos(this.#lease),
       max_ack_pending: -1,
       max_waiting: 10_000,
-    } as const;
-    return consumers.add(TASK_STREAM, config, { action: "" } as Parameters<typeof consumers.add>[2]);
+    });
   }
 
   #timeout(): Promise<false> {

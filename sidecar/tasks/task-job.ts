@@ -1,19 +1,18 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Entry } from "../../broker/queues.js";
 import type { StoredTask } from "../../broker/task-store.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
-import { isBlob, Payload } from "../../protocol/payload.js";
+import type { Payload } from "../../protocol/payload.js";
 import { isFinished, MAX_INLINE_ANSWER, MAX_QUESTIONS, type Task } from "../../protocol/task.js";
-import { isOverdue, type OwnerChange, type TaskChange } from "../../protocol/task-machine.js";
-import { addUsage, type Usage } from "../../protocol/usage.js";
+import type { OwnerChange } from "../../protocol/task-machine.js";
+import type { Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import type { Executor } from "../execution/executor.js";
 import { Job, type Outcome } from "../execution/job.js";
-import { cancelledAncestor } from "./ancestors.js";
 import type { Courier } from "./courier.js";
-import { loadInput } from "./placement.js";
+import { preflight } from "./preflight.js";
+import { Progress, type Report } from "./progress.js";
 
 export const leaseLost = (): ReachError =>
   new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
@@ -35,16 +34,6 @@ export interface TaskHost {
   remove(job: TaskJob): void;
 }
 
-interface Progress {
-  chunks: Payload[];
-  length: number;
-  usage?: Usage;
-  memo?: string;
-  stored: Promise<void>;
-}
-
-/** A pause between writes of chunks lets more gather, and gives a cancel its turn at the record. */
-const PROGRESS_PAUSE = 10;
 /** After this many owners have died with a task, it runs alone, so that it cannot take other tasks down again. */
 const LOSSES_BEFORE_SOLO = 2;
 
@@ -62,8 +51,7 @@ export class TaskJob extends Job {
   #entry: Entry | undefined;
   /** Writes go one at a time, each on top of the last. */
   #writes: Promise<unknown> | undefined;
-  #progress: Progress | undefined;
-  #progressAt = -Infinity;
+  #gathered: Progress | undefined;
   #dropped = false;
   #asked: Map<string, number> | undefined;
   #onAnswers: (() => void)[] | undefined;
@@ -160,21 +148,15 @@ export class TaskJob extends Job {
   }
 
   emit(chunk: Payload): Promise<void> {
-    const progress = this.#gather(chunk.line.length);
-    progress.chunks.push(chunk);
-    // A producer that awaits each chunk waits for storage only when it has got well ahead of it.
-    return progress.length > this.context.blobs.inlineLimit / 2 ? progress.stored : Promise.resolve();
+    return this.#progress.emit(chunk);
   }
 
   remember(memo: string): Promise<void> {
-    const progress = this.#gather(0);
-    progress.memo = memo;
-    return progress.stored;
+    return this.#progress.remember(memo);
   }
 
   protected addUsage(usage: Usage): void {
-    const progress = this.#gather(0);
-    progress.usage = addUsage(progress.usage, usage);
+    this.#progress.addUsage(usage);
   }
 
   async ask(question: Payload, id = this.#questionId(question)): Promise<Payload> {
@@ -216,17 +198,12 @@ export class TaskJob extends Job {
   }
 
   async #claim(): Promise<void> {
-    const { store, self, clock } = this.context;
+    const { store, self } = this.context;
     const generation = this.#entry?.stored.task.generation ?? 0;
-    const { task, body } = this.stored;
     const resumes = this.hold;
-    const simple =
-      body !== undefined && !isBlob(body) && !task.work.ancestors && !task.work.budgets && resumes === undefined;
-    const veto = isOverdue(task, clock.now())
-      ? { type: "expire" as const }
-      : simple
-        ? this.#accept(Payload.fromLine(body))
-        : await this.#prepare();
+    const checking = preflight(this.context, this.stored, this.offer, resumes !== undefined);
+    const { input = this.input, veto } = checking instanceof Promise ? await checking : checking;
+    this.input = input;
     if (this.endedAt !== undefined) return;
     this.deadline = Infinity;
     const { timeout } = this;
@@ -242,8 +219,11 @@ export class TaskJob extends Job {
       if (resumes !== undefined && stored.task.hold === resumes) return this.#pause();
       return this.drop(new ReachError("CANCELLED", "The task moved on before it could start here."));
     }
+    const seen = this.stored;
     this.stored = stored;
     this.hold = stored.task.hold;
+    // A cancel can be read before the claim's answer has come.
+    if (seen.seq > stored.seq) this.observe(seen);
     this.attempt = stored.task.attempt;
     this.memo = stored.task.memo;
     this.resumeOnly = stored.task.resume_only === true;
@@ -258,58 +238,24 @@ export class TaskJob extends Job {
     this.executor.execute(this);
   }
 
-  /** The checks that need reads. Returns the change to make in place of a claim, if one fails. */
-  async #prepare(): Promise<TaskChange | undefined> {
-    const cancel = await cancelledAncestor(this.context, this.work);
-    if (cancel || this.hold !== undefined) return cancel;
-    try {
-      await this.context.ledger.checkBudgets(this.work);
-      return this.#accept((await loadInput(this.context, this.stored, this.stored.body)).input);
-    } catch (error) {
-      if (!(error instanceof ReachError) || error.retryable) throw error;
-      return this.#refusal(error);
-    }
+  get #progress(): Progress {
+    this.#gathered ??= new Progress(
+      {
+        ended: () => this.endedAt !== undefined,
+        inTurn: (write) =>
+          this.#inTurn(write).catch((error: unknown) => this.executor.abort(this, ReachError.from(error))),
+        store: (report) => this.#storeProgress(report),
+      },
+      this.context.blobs.inlineLimit,
+    );
+    return this.#gathered;
   }
 
-  #accept(input: Payload): TaskChange | undefined {
-    this.input = input;
-    try {
-      this.context.directory.checkInput(this.offer, input);
-      return undefined;
-    } catch (error) {
-      return this.#refusal(ReachError.from(error, "INVALID_INPUT"));
-    }
-  }
-
-  #refusal(error: ReachError): TaskChange {
-    return { type: "refuse", generation: this.stored.task.generation, error: error.toJSON() };
-  }
-
-  /** Chunks, usage and the memo that are ready together share one record. */
-  #gather(length: number): Progress {
-    const size = Math.min(length, this.context.blobs.inlineLimit) + 1;
-    if (this.#progress && this.#progress.length + size <= this.context.blobs.inlineLimit) {
-      this.#progress.length += size;
-      return this.#progress;
-    }
-    const late = this.endedAt !== undefined;
-    const stored = this.#inTurn(async () => {
-      const pause = this.#progressAt + PROGRESS_PAUSE - performance.now();
-      const hasRoom = this.#progress === progress && progress.length <= this.context.blobs.inlineLimit / 2;
-      if (pause > 0 && hasRoom && this.endedAt === undefined) await sleep(pause);
-      if (this.#progress === progress) this.#progress = undefined;
-      if (late || this.#dropped) return;
-      if (this.stored.task.state === "delivered") await this.#write({ type: "acknowledge" });
-      const lines = await Promise.all(progress.chunks.map((chunk) => this.#pack(chunk)));
-      await this.#write(
-        { type: "progress", usage: progress.usage, memo: progress.memo, streamed: lines.length > 0 },
-        lines.join("\n") || undefined,
-      );
-      this.#progressAt = performance.now();
-    }).catch((error: unknown) => this.executor.abort(this, ReachError.from(error)));
-    const progress: Progress = { chunks: [], length: size, stored };
-    this.#progress = progress;
-    return progress;
+  async #storeProgress({ chunks, usage, memo }: Report): Promise<void> {
+    if (this.#dropped) return;
+    if (this.stored.task.state === "delivered") await this.#write({ type: "acknowledge" });
+    const lines = await Promise.all(chunks.map((chunk) => this.#pack(chunk)));
+    await this.#write({ type: "progress", usage, memo, streamed: lines.length > 0 }, lines.join("\n") || undefined);
   }
 
   /** A result is worth waiting for storage to come back, or it would have to be made again. */

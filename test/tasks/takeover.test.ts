@@ -80,7 +80,6 @@ describe.concurrent("an agent in trouble", () => {
     a.release();
     a.kill("SIGCONT");
     await a.waitFor("end job 1");
-    await a.waitFor("abort job").catch(() => undefined);
     expect(await task.status()).toMatchObject({ state: "ack_received", attempt: 2, agent: "frozen:t:b" });
     b.kill("SIGKILL");
     expect(await task.result()).toMatchObject({ agent: "frozen:t:a", attempt: 3 });

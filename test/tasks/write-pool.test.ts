@@ -69,6 +69,7 @@ test("a scribe writes nothing but the task stream's own subjects and headers", a
     { subject: "reach.chore", body: "{}", headers: { "Nats-Rollup": "all" } },
     { subject: "reach.chore", body: "{}", headers: { "Nats-Schedule": "x\r\nNats-Rollup: all" } },
   ];
-  const ask = (write) => origin.peers.ask(scribe.address, { v: 1, type: "write", n: 0 }, JSON.stringify([write]), 10_000);
+  const ask = (write) =>
+    origin.peers.ask(scribe.address, { v: 1, type: "write", n: 0 }, JSON.stringify([write]), 10_000);
   expect([await Promise.all(foreign.map(ask)), relayed]).toEqual([["", "", ""], []]);
 });
