@@ -1,3 +1,4 @@
+import { endOfString } from "./json-text.js";
 import { Payload } from "./payload.js";
 
 type Members = Payload[] | Map<string, Payload>;
@@ -33,13 +34,9 @@ function split(json: string): string[] {
   const parts: string[] = [];
   let depth = 0;
   let start = 1;
-  let inString = false;
   for (let at = 1; at < json.length; at++) {
     const character = json[at];
-    if (inString) {
-      if (character === "\\") at++;
-      else if (character === '"') inString = false;
-    } else if (character === '"') inString = true;
+    if (character === '"') at = endOfString(json, at);
     else if (character === "[" || character === "{") depth++;
     else if (
       character === "]" || character === "}" ? depth-- === 0 : depth === 0 && (character === "," || character === ":")

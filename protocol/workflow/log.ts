@@ -36,7 +36,7 @@ const stopSchema = z.object({
 });
 export type Stop = z.output<typeof stopSchema>;
 
-/** Results are packed payloads. */
+/** Results are packed payloads, or `@step:<id>` for one that stands in that task's record. */
 const eventSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("wait"), step, gate, until: z.number() }),
   z.object({ type: z.literal("pass"), step }),

@@ -2,10 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { STORAGE_PATIENCE } from "../../broker/stream-reader.js";
 import type { StoredTask } from "../../broker/task-store.js";
 import { HANDOVER_PATIENCE } from "../../protocol/handover.js";
-import { isRunning, MAX_CARRIED_RESULT, type Task } from "../../protocol/task.js";
+import { isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 
 const LOOK_EVERY = 1000;
+const MAX_RESULT = 64 * 1024;
 
 /**
  * Takes the records of a handed step to the sidecar that drives its run, which stores them in the commits that it makes
@@ -47,7 +48,7 @@ export class Courier {
   /** Anything but a prompt, small result is worth storing at once. */
   #complete({ task, seq, body = "" }: StoredTask): Promise<number | undefined> | undefined {
     const prompt = performance.now() - this.#since < HANDOVER_PATIENCE;
-    if (!prompt || task.state !== "completed" || body.length > MAX_CARRIED_RESULT) return undefined;
+    if (!prompt || task.state !== "completed" || body.length > MAX_RESULT) return undefined;
     return this.#context.peers
       .ask(this.#driver, { v: 1, type: "step_result", n: 0, task, after: seq }, body, HANDOVER_PATIENCE)
       .then((answer) => (answer ? Number(answer) : undefined));

@@ -15,6 +15,7 @@ import { alertFor } from "./alerts.js";
 import type { Run } from "./run-log.js";
 import type { RunParts } from "./runs.js";
 import { type Claimed, StepHandover } from "./step-handover.js";
+import { loadResults } from "./step-results.js";
 import { type Dispatch, dispatch } from "./steps.js";
 
 /** A turn that is being decided, and is not yet stored. */
@@ -63,7 +64,6 @@ export class Committer {
 
   /** Decides, loading what the decision needs. A step that cannot be sent has failed, which may decide more. */
   async decide(run: Run, { turn, dispatches }: Draft): Promise<void> {
-    const { blobs } = this.#parts.context;
     const via = this.#via(run);
     const ids = new Set<string>();
     const send = async (start: Start) => {
@@ -78,7 +78,7 @@ export class Committer {
     };
     for (;;) {
       const wanted = turn.decide();
-      for (const packed of wanted) run.results.provide(packed, await blobs.unpack(packed));
+      if (wanted.length > 0) await loadResults(this.#parts.context, run.results, wanted);
       const unsent = [...turn.starts.values()].filter((start) => !dispatches.has(start));
       const failures = (await Promise.all(unsent.map(send))).filter((failure) => failure !== undefined);
       for (const { ref, error } of failures) turn.end(ref, { error });

@@ -10,6 +10,7 @@ import type { Ending } from "../../protocol/workflow/turn.js";
 import type { Committer, Draft, HandedResult } from "./committer.js";
 import type { Run, RunLog } from "./run-log.js";
 import type { RunParts } from "./runs.js";
+import { logResult, MAX_CACHED_RESULTS } from "./step-results.js";
 import { endingFrom, endingOf } from "./steps.js";
 
 interface Request {
@@ -19,7 +20,6 @@ interface Request {
 }
 
 const MAX_CACHED_LENGTH = 128 * 1024 * 1024;
-const MAX_CACHED_RESULTS = 32 * 1024 * 1024;
 const MAX_CONFLICTS = 100;
 const CANCELS_AT_ONCE = 200;
 const POLL = { soonest: 200, latest: 30_000 };
@@ -54,7 +54,8 @@ export class Driver {
 
   /** Stores a handed step's last record together with what follows from it. Gives its sequence, if that could be done. */
   async takeResult(record: StoredTask): Promise<number | undefined> {
-    const advance = { ...advanceSchema.parse(record.task.on_end), outcome: outcomeOf(record.task, record.body) };
+    const outcome = { ...outcomeOf(record.task, undefined), result: record.body };
+    const advance = { ...advanceSchema.parse(record.task.on_end), outcome };
     const result: HandedResult = { write: recordWrite(record) };
     this.#handed.set(advance, result);
     await this.advance(advance);
@@ -148,13 +149,14 @@ export class Driver {
       if (!turn.awaiting(ref)) unknown = true;
       else if (turn.isFull) left.add(advance);
       else if (outcome && !ref.shared && (outcome.result !== undefined || outcome.state !== "completed")) {
-        turn.end(ref, endingOf(outcome));
+        const result = outcome.result && logResult(run.results, ref.id, outcome.result);
+        turn.end(ref, endingOf({ ...outcome, result }));
         const handed = this.#handed.get(advance);
         if (handed) results.push(handed);
       } else {
         const stored = await context.store.read(ref.id);
         if (!stored) turn.end(ref, failure("NOT_FOUND", "Its task has passed the mesh's retention. Retry the run."));
-        else if (isFinished(stored.task.state)) turn.end(ref, await endingFrom(context, run, stored));
+        else if (isFinished(stored.task.state)) turn.end(ref, await endingFrom(context, run, ref, stored));
         else if (run.state.head.phase === "stopping" && stored.task.work.parent_id !== run.id) {
           turn.end(ref, failure("CANCELLED", "The run stopped. Its task belongs to another submitter, and goes on."));
         } else if (advance.poll) unfinished.push([advance, stored]);

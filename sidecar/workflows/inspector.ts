@@ -11,6 +11,7 @@ import { openTask } from "../tasks/records.js";
 import { viewOf } from "../tasks/view.js";
 import type { Run, RunLog } from "./run-log.js";
 import type { RunParts } from "./runs.js";
+import { loadResults } from "./step-results.js";
 import { type RunView, stepViewOf } from "./view.js";
 
 /** A view is as large as the run, so changes that come close together share one. */
@@ -83,7 +84,7 @@ export class Inspector {
       const asked = state.waiting.has(stepState) ? questionId(step.name, stepState.gate) : undefined;
       step.question = task.questions?.find((question) => question.id === asked)?.question;
       if (withResults && (stepState.status === "completed" || stepState.kept)) {
-        for (const packed of results.missing([step.name])) results.provide(packed, await context.blobs.unpack(packed));
+        await loadResults(context, results, results.missing([step.name]));
         step.result = results.of(step.name);
       }
       steps.push(step);

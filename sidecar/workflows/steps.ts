@@ -14,7 +14,7 @@ import { subjects } from "../../protocol/subjects.js";
 import { MAX_CARRIED_RESULT, type Outcome, outcomeOf, type Task } from "../../protocol/task.js";
 import { newRunTask, newTask, step } from "../../protocol/task-machine.js";
 import type { WorkflowDefinition } from "../../protocol/workflow/definition.js";
-import type { Advance, LogEntry, RunHeader } from "../../protocol/workflow/log.js";
+import type { Advance, LogEntry, RunHeader, TaskRef } from "../../protocol/workflow/log.js";
 import type { Ending, Start } from "../../protocol/workflow/turn.js";
 import type { Context } from "../context.js";
 import type { Place } from "../tasks/placement.js";
@@ -22,6 +22,7 @@ import { hashInput, termsOf } from "../tasks/submissions.js";
 import { checkWebhookUrl } from "../webhooks.js";
 import type { Run } from "./run-log.js";
 import { type RunParts, runCapability } from "./runs.js";
+import { logResult } from "./step-results.js";
 
 const MAX_INLINE_DEFINITION = 32 * 1024;
 
@@ -183,10 +184,17 @@ export function endingOf({ state, error, result = "null", agent, usage }: Outcom
 }
 
 /** For an outcome that no chore carried. A large result is stored where it lives as long as the run. */
-export async function endingFrom({ blobs }: Context, run: Run, { task, body = "null" }: StoredTask): Promise<Ending> {
+export async function endingFrom(
+  { blobs }: Context,
+  run: Run,
+  ref: TaskRef,
+  { task, body = "null" }: StoredTask,
+): Promise<Ending> {
   const isOwn = task.work.parent_id === run.id;
   const outcome = { ...outcomeOf(task, undefined), usage: isOwn ? task.usage : undefined };
   if (task.state !== "completed") return endingOf(outcome);
-  const result = isOwn && isBlob(body) ? body : await blobs.pack(await blobs.unpack(body), run.id, MAX_CARRIED_RESULT);
+  if (isOwn && (!ref.shared || isBlob(body)))
+    return endingOf({ ...outcome, result: logResult(run.results, ref.id, body) });
+  const result = await blobs.pack(await blobs.unpack(body), run.id, MAX_CARRIED_RESULT);
   return endingOf({ ...outcome, result });
 }

@@ -132,6 +132,20 @@ test("large inputs and results, and 64-bit integers, pass through unchanged", as
   expect(await resultOf({ steps, output: $("steps.last") }, input)).toEqual([input.medium, input, 9007199254740994n]);
 });
 
+test("a result that the log only names is read back for an inspection and after a pause", async () => {
+  const text = "中".repeat(5000);
+  const steps = {
+    first: { capability: "echo", input: $("input") },
+    second: { capability: "echo", needs: "first", input: [$("steps.first")] },
+  };
+  const run = await caller.run({ steps, output: $("steps.second") }, text, { breakBefore: ["second"] });
+  await reaches(run, "input_required");
+  const other = (await mesh.join()).task(run.id);
+  expect((await other.inspect()).steps[0].result).toBe(text);
+  await other.resume();
+  expect(await run.result()).toEqual([text]);
+});
+
 test("steps have their own timeout, retries and fallback", async () => {
   const fallback = { capability: "echo", input: $("error") };
   const steps = {

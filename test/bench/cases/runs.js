@@ -2,8 +2,7 @@ import { throughput } from "../lib/contenders.js";
 
 export const workflows = async (stage) => {
   const { env } = await stage.mesh();
-  // As many at once as BullMQ's worker may run.
-  await stage.role("reach-agent", { capacity: 256 }, env);
+  await stage.role("reach-agent", {}, env);
   return stage.role("reach-runs", {}, env);
 };
 

@@ -7,12 +7,10 @@ export default {
   floor: 1.2,
   goal: 2,
   contenders: {
-    // As many at once as BullMQ's worker may run.
-    "Agent-Reach": throughput(256, reach("task", { capacity: 256 })),
+    "Agent-Reach": throughput(256, reach("task")),
     "BullMQ, appendfsync always": throughput(256, bullmq("always")),
   },
   references: {
-    "Agent-Reach, capacity 20": throughput(256, reach("task")),
     // This can lose a second of accepted work.
     "BullMQ, appendfsync everysec": throughput(256, bullmq("everysec")),
   },
