@@ -5,18 +5,14 @@ import { Broker } from "../../broker/connection.js";
 import { INBOX_STREAM, INDEX_BUCKET, INDEX_STREAM, TASK_STREAM } from "../../broker/layout.js";
 import { type Applicant, obtainTicket } from "../../broker/ticket.js";
 import { principalOf, subjects } from "../../protocol/subjects.js";
-import { type TestBroker, testBroker } from "../support/broker.js";
+import { connectionTo, type TestBroker, testBroker } from "../support/broker.js";
 import { cleanUp } from "../support/cleanup.js";
 import { until } from "../support/until.js";
 
 let server: TestBroker;
 let operator: Broker;
 
-async function member(applicant: Applicant) {
-  const broker = await Broker.connect(await obtainTicket({ dir: server.dir }, applicant));
-  cleanUp(() => broker.close());
-  return broker;
-}
+const member = (applicant: Applicant) => connectionTo(server, applicant);
 
 async function stock(credsFile: string) {
   const nc = await connect({ servers: server.url, authenticator: credsAuthenticator(readFileSync(credsFile)) });

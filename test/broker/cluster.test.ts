@@ -1,12 +1,11 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Broker } from "../../broker/connection.js";
 import { TASK_STREAM } from "../../broker/layout.js";
-import { obtainTicket } from "../../broker/ticket.js";
 import { isFinished, TASK_STATES } from "../../protocol/task.js";
-import { Registry } from "../../registry/registry.js";
 import { connect } from "../../sdk/index.js";
+import { registryOf } from "../registry/support.js";
+import { connectionTo } from "../support/broker.js";
 import { cleanUp } from "../support/cleanup.js";
 import { testCluster } from "../support/cluster.js";
 import { failureOf, range } from "../support/mesh.js";
@@ -14,8 +13,7 @@ import { until } from "../support/until.js";
 
 async function clusterMesh() {
   const cluster = await testCluster({ lease: "2s" });
-  const registry = await Registry.start({ location: { dir: cluster.dir } });
-  cleanUp(() => registry.close());
+  await registryOf(cluster);
   const join = async (options = {}) => {
     const member = await connect({ dir: cluster.dir, ...options });
     cleanUp(() => member.close({ grace: 0 }));
@@ -108,8 +106,7 @@ test.concurrent("members leave a node that announces its shutdown, and without q
 }, async () => {
   const { dir, nodes, caller } = await clusterMesh();
   const [first, second] = nodes;
-  const member = await Broker.connect(await obtainTicket({ dir, natsUrl: first.url }, { role: "gateway" }));
-  cleanUp(() => member.close());
+  const member = await connectionTo({ dir, natsUrl: first.url }, { role: "gateway" });
   const seen = [];
   void (async () => {
     for await (const { type } of member.nc.status()) seen.push(type);

@@ -6,13 +6,12 @@ import { INBOX_STREAM, TASK_STREAM } from "../../broker/layout.js";
 import { startLocalBroker } from "../../broker/local-broker.js";
 import { provision, readSettings } from "../../broker/provision.js";
 import { obtainTicket } from "../../broker/ticket.js";
-import { testBroker } from "../support/broker.js";
+import { connectionTo, testBroker } from "../support/broker.js";
 import { cleanUp, tempDir } from "../support/cleanup.js";
 
 test("provisioning again keeps the messages, and the settings that it does not name", async () => {
   const { dir } = await testBroker({ lease: "2s" });
-  const broker = await Broker.connect(await obtainTicket({ dir }, { role: "registry" }));
-  cleanUp(() => broker.close());
+  const broker = await connectionTo({ dir }, { role: "registry" });
   await broker.js.publish("reach.task.a", "kept");
 
   await provision(broker, { heartbeat: "1s" });

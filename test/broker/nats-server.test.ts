@@ -2,14 +2,12 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { Broker } from "../../broker/connection.js";
-import { obtainTicket } from "../../broker/ticket.js";
-import { testBroker } from "../support/broker.js";
-import { cleanUp, tempDir } from "../support/cleanup.js";
+import { connectionTo, testBroker } from "../support/broker.js";
+import { tempDir } from "../support/cleanup.js";
 import { runCli } from "../support/process.js";
+import { serve } from "../support/serve.js";
 
 const sha256 = (bytes: Buffer) => createHash("sha256").update(bytes).digest("hex");
 
@@ -20,12 +18,8 @@ function program(path: string, version: string) {
   return path;
 }
 
-async function serve(files: Record<string, Buffer | string>) {
-  const server = createServer(({ url = "" }, response) => response.writeHead(url in files ? 200 : 404).end(files[url]));
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanUp(() => server.close());
-  return `http://127.0.0.1:${server.address().port}`;
-}
+const serveFiles = (files: Record<string, Buffer | string>) =>
+  serve(({ url = "" }, response) => response.writeHead(url in files ? 200 : 404).end(files[url]));
 
 /** A machine with an empty cache and a nats-server on PATH that is too old. */
 function machine(env: Record<string, string>) {
@@ -55,7 +49,7 @@ test("the release archive is used only if it matches its published checksum, and
   program(join(work, name, "nats-server"), "2.15.1");
   const archive = execFileSync("tar", ["-czf", "-", name], { cwd: work });
   const files = { [`/v2.15.1/${name}.tar.gz`]: archive, "/v2.15.1/SHA256SUMS": `${"0".repeat(64)}  ${name}.tar.gz\n` };
-  const { cache, find } = machine({ NATS_RELEASES_URL: await serve(files) });
+  const { cache, find } = machine({ NATS_RELEASES_URL: await serveFiles(files) });
 
   expect((await find()).stderr).toContain("does not match its published SHA-256");
   expect(readdirSync(cache)).toEqual([]);
@@ -80,7 +74,7 @@ test.runIf(isDebian)("on Debian the package comes from the machine's own mirror"
   writeFileSync(join(work, "package/DEBIAN/control"), control);
   execFileSync("dpkg-deb", ["--root-owner-group", "--build", "package", "server.deb"], { cwd: work, stdio: "ignore" });
   const deb = readFileSync(join(work, "server.deb"));
-  const mirror = await serve({
+  const mirror = await serveFiles({
     "/debian/server.deb": deb,
     [`/debian/dists/forky/main/binary-${arch}/Packages`]: `${control}Filename: server.deb\nSize: ${deb.length}\nSHA256: ${sha256(deb)}\n`,
   });
@@ -105,8 +99,7 @@ test.runIf(isDebian)("on Debian the package comes from the machine's own mirror"
 
 test("a member notices a frozen server, and reconnects when it wakes", async () => {
   const server = await testBroker();
-  const member = await Broker.connect(await obtainTicket({ dir: server.dir }, { role: "gateway" }));
-  cleanUp(() => member.close());
+  const member = await connectionTo(server, { role: "gateway" });
   process.kill(server.pid, "SIGSTOP");
   await once(member, "disconnect");
   process.kill(server.pid, "SIGCONT");

@@ -1,7 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { Broker } from "../../broker/connection.js";
-import { obtainTicket } from "../../broker/ticket.js";
-import { testBroker } from "../support/broker.js";
+import { connectionTo, testBroker } from "../support/broker.js";
 import { cleanUp } from "../support/cleanup.js";
 import { faultyLink } from "../support/proxy.js";
 import { until } from "../support/until.js";
@@ -9,8 +7,7 @@ import { until } from "../support/until.js";
 test("a member whose clock was set back an hour reconnects without waiting for it to catch up", async () => {
   const { dir, url } = await testBroker();
   const link = await faultyLink(url);
-  const broker = await Broker.connect(await obtainTicket({ dir, natsUrl: link.url }, { role: "operator" }));
-  cleanUp(() => broker.close());
+  const broker = await connectionTo({ dir, natsUrl: link.url });
   const now = Date.now;
   const clock = vi.spyOn(Date, "now").mockImplementation(() => now() - 3_600_000);
   cleanUp(() => clock.mockRestore());

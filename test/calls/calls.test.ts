@@ -1,9 +1,8 @@
 import { beforeAll, expect, test } from "vitest";
 import { Payload } from "../../protocol/payload.js";
 import { NotStartedError, PermanentError } from "../../sdk/index.js";
-import { Sidecar } from "../../sidecar/sidecar.js";
+import { operatorOf } from "../registry/support.js";
 import { requestOf } from "../routing/simulation.js";
-import { cleanUp } from "../support/cleanup.js";
 import { aborted, failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 
@@ -115,8 +114,7 @@ test("a full agent queues by priority, and refuses low priority first with a ret
 test("the time for which a call waited for a slot does not count as its agent's latency", async () => {
   const hold = gate();
   await mesh.join({ agentId: "waits:t:1", capacity: 1, capabilities: { blocker: () => hold.opened, waits: () => 1 } });
-  const sidecar = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
-  cleanUp(() => sidecar.close(0));
+  const sidecar = await operatorOf(mesh.broker);
   await sidecar.call("waits", Payload.NULL);
   const calls = ["blocker", "waits"].map((capability) => sidecar.call(capability, Payload.NULL));
   await until(async () => (await sidecar.ping("waits:t:1")).load === 2);

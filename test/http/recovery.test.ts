@@ -86,7 +86,7 @@ test("a refused connection sends a call to another agent", async () => {
   expect(answers.map(({ body }) => body)).toEqual(range(10));
 });
 
-test.each([
+test.concurrent.each([
   ["with control", true],
   ["that answered 202", false],
 ])("a sidecar is killed while an agent %s finishes, and its successor recovers the result", async (_, control) => {

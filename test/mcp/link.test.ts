@@ -1,6 +1,4 @@
-import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { McpServer as OldServer } from "@modelcontextprotocol/sdk/server/mcp.js";
@@ -9,10 +7,11 @@ import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import { beforeAll, describe, expect, test } from "vitest";
 import { adaptedSidecar, apiOf, MCP_SERVER, nodeCommand, openAdapted } from "../support/adapted.js";
-import { cleanUp, tempDir } from "../support/cleanup.js";
+import { tempDir } from "../support/cleanup.js";
 import { createMcpServer } from "../support/mcp-server.mjs";
 import { failureOf, reaches, testMesh } from "../support/mesh.js";
 import { CLI, launchCli } from "../support/process.js";
+import { serve } from "../support/serve.js";
 import { until } from "../support/until.js";
 
 const REFERENCE = new URL("../../node_modules/@modelcontextprotocol/server-everything/dist/index.js", import.meta.url);
@@ -20,12 +19,7 @@ const REFERENCE = new URL("../../node_modules/@modelcontextprotocol/server-every
 let mesh;
 let caller;
 
-async function serve(listener) {
-  const server = createServer(listener);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  cleanUp(() => server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}/mcp`;
-}
+const serveMcp = async (listener) => `${await serve(listener)}/mcp`;
 
 function oldServer() {
   const server = new OldServer({ name: "old", version: "1" });
@@ -92,7 +86,7 @@ describe("the reference server, through `agent-reach sidecar --mcp`", () => {
 
 describe.each(["stdio", "http"])("a current server over %s", (way) => {
   beforeAll(async () => {
-    const mcp = way === "stdio" ? MCP_SERVER : await serve(toNodeHandler(createMcpHandler(createMcpServer)));
+    const mcp = way === "stdio" ? MCP_SERVER : await serveMcp(toNodeHandler(createMcpHandler(createMcpServer)));
     await adaptedSidecar(mesh.broker, { agent_id: way, mcp, prefix: way });
   });
 
@@ -140,7 +134,7 @@ test("a child gets none of the mesh's secrets, is restarted after a crash, and s
 
 test("an older server is reached again after it has lost its session, and the oldest transport works", async () => {
   const sessions = new Map();
-  const mcp = await serve(async (request, response) => {
+  const mcp = await serveMcp(async (request, response) => {
     const id = request.headers["mcp-session-id"];
     if (id) return sessions.has(id) ? sessions.get(id).handleRequest(request, response) : response.writeHead(404).end();
     const transport = new StreamableHTTPServerTransport({
@@ -156,7 +150,7 @@ test("an older server is reached again after it has lost its session, and the ol
   expect(await caller.call("session.ping", {})).toBe("pong");
 
   let stream;
-  const sse = await serve(async (request, response) => {
+  const sse = await serveMcp(async (request, response) => {
     if (request.url.startsWith("/messages")) return stream.handlePostMessage(request, response);
     if (request.method !== "GET") return response.writeHead(405).end();
     stream = new SSEServerTransport("/messages", response);
@@ -169,7 +163,7 @@ test("an older server is reached again after it has lost its session, and the ol
 test.each(["current", "older"])("a call to a %s HTTP server that dies ends at once", async (era) => {
   const handler = toNodeHandler(createMcpHandler(createMcpServer, { legacy: "stateless" }));
   const sockets = new Set();
-  const mcp = await serve((request, response) => {
+  const mcp = await serveMcp((request, response) => {
     sockets.add(request.socket);
     if (era === "older" && request.headers["mcp-method"]) return response.writeHead(400).end();
     return handler(request, response);
@@ -195,7 +189,7 @@ test("a server that does not start is quoted", async () => {
   await expect(openAdapted({ mcp: "echo API_KEY is missing >&2; exit 2" })).rejects.toThrow(
     /exit code 2. API_KEY is missing/,
   );
-  await expect(openAdapted({ mcp: await serve((_, response) => response.writeHead(401).end()) })).rejects.toThrow(
+  await expect(openAdapted({ mcp: await serveMcp((_, response) => response.writeHead(401).end()) })).rejects.toThrow(
     "credentials",
   );
 });

@@ -1,7 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { addUsage } from "../../protocol/usage.js";
-import { Registry } from "../../registry/registry.js";
-import { cleanUp } from "../support/cleanup.js";
+import { registryOf } from "../registry/support.js";
 import { failureOf, range, reaches, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 import { observerOf } from "./support.js";
@@ -36,8 +35,7 @@ test("totals equal what the agents reported, across retries and a restart of the
   await Promise.all(range(12).map(send));
   await mesh.registry.close();
   await Promise.all(range(12).map((n) => send(n + 12)));
-  const registry = await Registry.start({ location: { dir: mesh.broker.dir } });
-  cleanUp(() => registry.close());
+  await registryOf(mesh.broker);
   await Promise.all(range(12).map((n) => send(n + 24)));
 
   const sumOf = (reports) => reports.reduce((sum, { usage }) => addUsage(sum, usage), {});

@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { context, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
@@ -9,21 +7,20 @@ import { reply, spawnSidecar, webAgent } from "../http/support.js";
 import { cleanUp } from "../support/cleanup.js";
 import { failureOf, testMesh } from "../support/mesh.js";
 import { runCli } from "../support/process.js";
+import { serve } from "../support/serve.js";
 import { until } from "../support/until.js";
 
 async function collector() {
   const posts = [];
-  const server = createServer(async (request, response) => {
+  const origin = await serve(async (request, response) => {
     posts.push({ url: request.url, type: request.headers["content-type"], body: await buffer(request) });
     response.end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  cleanUp(() => server.close().closeAllConnections());
+  });
   const spans = () =>
     posts
       .flatMap(({ body }) => JSON.parse(body).resourceSpans)
       .flatMap(({ scopeSpans }) => scopeSpans.flatMap((scope) => scope.spans));
-  return { posts, spans, env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}` } };
+  return { posts, spans, env: { OTEL_EXPORTER_OTLP_ENDPOINT: origin } };
 }
 
 /** Each span as the names from its root down. One whose parent is missing starts with that parent's id. */

@@ -1,12 +1,11 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are workflow expressions
-import { once } from "node:events";
-import { createServer } from "node:http";
+
 import { json } from "node:stream/consumers";
 import { beforeAll, beforeEach, expect, test } from "vitest";
 import { parse } from "yaml";
-import { cleanUp } from "../support/cleanup.js";
 import { failureOf, testMesh } from "../support/mesh.js";
 import { launchCli, runCli } from "../support/process.js";
+import { serve } from "../support/serve.js";
 import { until } from "../support/until.js";
 
 let mesh;
@@ -16,16 +15,14 @@ let asked = [];
 let ran = [];
 
 beforeAll(async () => {
-  const endpoint = createServer(async (request, response) => {
+  const origin = await serve(async (request, response) => {
     asked.push(await json(request));
     const answer = script.shift();
     response.writeHead(answer.status ?? 200, { "content-type": "application/json" });
     const content = typeof answer === "string" ? answer : JSON.stringify(answer);
     const usage = { prompt_tokens: 90, completion_tokens: 10 };
     response.end(JSON.stringify({ choices: [{ message: { content } }], usage, error: answer.error }));
-  }).listen(0, "127.0.0.1");
-  await once(endpoint, "listening");
-  cleanUp(() => endpoint.close());
+  });
 
   mesh = await testMesh();
   const does = (name, result) => (input) => ran.push([name, input]) && result;
@@ -37,16 +34,7 @@ beforeAll(async () => {
   await mesh.join({ agentId: "office:t:1", capabilities });
   const policy = { default: "allow", deny: [{ callers: "shop:*", capabilities: "payment.*" }] };
   await runCli(["policy", "apply", "-"], { env: mesh.broker.env, input: JSON.stringify(policy) });
-  const flags = [
-    "--base-url",
-    `http://127.0.0.1:${endpoint.address().port}/v1`,
-    "--model",
-    "scripted",
-    "--max-steps",
-    "3",
-    "--max-tokens",
-    "450",
-  ];
+  const flags = ["--base-url", `${origin}/v1`, "--model", "scripted", "--max-steps", "3", "--max-tokens", "450"];
   await launchCli(["planner", ...flags], { env: { ...mesh.broker.env, OPENAI_API_KEY: "sk-secret" } }).waitFor(
     "is ready",
   );

@@ -13,7 +13,8 @@ const lastSeq = async ({ broker }) => (await broker.jsm.streams.info(INDEX_STREA
 const pulses = (sidecar, count: number) =>
   new Promise((resolve) => sidecar.directory.registry.onPulse(() => --count === 0 && resolve(undefined)));
 
-test("a killed agent is archived with its last-seen time, and heartbeats write nothing", async () => {
+// Each has a mesh of its own and mostly waits for heartbeats, so they run side by side.
+test.concurrent("a killed agent is archived with its last-seen time, and heartbeats write nothing", async () => {
   const mesh = await testMesh(FAST);
   const operator = await operatorOf(mesh.broker);
   await mesh.join({ agentId: "stays:库存:1", capabilities: { 查询: whoAmI } });
@@ -36,7 +37,7 @@ test("a killed agent is archived with its last-seen time, and heartbeats write n
   expect(operator.directory.agents(true).map(({ status }) => status)).toEqual(["active", "active"]);
 });
 
-test("with the registry down agents come and go, and the index catches up when it is back", async () => {
+test.concurrent("with the registry down agents come and go, and the index catches up when it is back", async () => {
   const mesh = await testMesh(FAST);
   const early = await operatorOf(mesh.broker);
   const old = await mesh.join({ agentId: "work:t:old", capabilities: { work: whoAmI } });
@@ -60,7 +61,7 @@ test("with the registry down agents come and go, and the index catches up when i
   expect(idsOf(early)).toEqual(alive);
 });
 
-test("two registries share the work without conflict, and one is enough", async () => {
+test.concurrent("two registries share the work without conflict, and one is enough", async () => {
   const mesh = await testMesh(FAST);
   await registryOf(mesh.broker);
   const operator = await operatorOf(mesh.broker);
@@ -81,7 +82,7 @@ test("two registries share the work without conflict, and one is enough", async 
   expect([...operator.directory.catalog.all("agent").keys()].sort()).toEqual([0, 1, 2, 3, 8].map((n) => `work:t:${n}`));
 });
 
-test("a sidecar follows the index through a purge, a re-created bucket and a broker restart", async () => {
+test.concurrent("a sidecar follows the index through a purge, a re-created bucket and a broker restart", async () => {
   const mesh = await testMesh({ ...FAST, unhealthy_after: "1s" });
   const operator = await operatorOf(mesh.broker);
   const { directory, broker } = operator;
@@ -101,7 +102,7 @@ test("a sidecar follows the index through a purge, a re-created bucket and a bro
   await until(() => idsOf(operator).length === 2 && directory.catalog.all("agent").size === 2);
 });
 
-test("nobody registers or announces another's card, and an old goodbye does not erase a successor", async () => {
+test.concurrent("nobody registers or announces another's card, and an old goodbye does not erase a successor", async () => {
   const mesh = await testMesh();
   const operator = await operatorOf(mesh.broker);
   const { nc } = operator.broker;
@@ -129,7 +130,7 @@ test("nobody registers or announces another's card, and an old goodbye does not 
   expect(incarnation()).toBe("new");
 });
 
-test("a timeout is learned from 200 runs, across a restart of the registry, and is written only when it moves", async () => {
+test.concurrent("a timeout is learned from 200 runs, across a restart of the registry, and is written only when it moves", async () => {
   const mesh = await testMesh(FAST);
   const operator = await operatorOf(mesh.broker);
   await mesh.join({
@@ -157,7 +158,7 @@ test("a timeout is learned from 200 runs, across a restart of the registry, and 
   expect(await lastSeq(operator)).toBe(seq);
 });
 
-test("with the registry down, a broadcast relies on the regular roll call, and reaches an agent that has just started", async () => {
+test.concurrent("with the registry down, a broadcast relies on the regular roll call, and reaches an agent that has just started", async () => {
   const mesh = await testMesh({ heartbeat: "100ms", unhealthy_after: "3s" }, { registry: false });
   await mesh.join({ agentId: "all:t:1", capabilities: { all: whoAmI } });
   const sender = await operatorOf(mesh.broker);

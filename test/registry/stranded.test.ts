@@ -2,17 +2,15 @@ import { expect, test } from "vitest";
 import { listQueues } from "../../broker/queues.js";
 import { newTask, step } from "../../protocol/task-machine.js";
 import { StrandedTasks } from "../../registry/stranded-tasks.js";
-import { Sidecar } from "../../sidecar/sidecar.js";
-import { cleanUp } from "../support/cleanup.js";
 import { failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
+import { operatorOf } from "./support.js";
 
 test("a task whose submitter died before writing its queue entry still ends, and no other is queued twice", async () => {
   const mesh = await testMesh({ lease: "1s" }, { registry: false });
   const hold = gate();
   const agent = await mesh.join({ agentId: "left:t:1", capacity: 1, capabilities: { left: () => hold.opened } });
-  const operator = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
-  cleanUp(() => operator.close(0));
+  const operator = await operatorOf(mesh.broker);
   const { context, clock, broker } = operator;
   const { store } = context;
   const sound = await Promise.all(range(3).map((n) => agent.submit("left", n)));

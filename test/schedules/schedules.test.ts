@@ -4,16 +4,14 @@ import { describe, test } from "vitest";
 import { backupOf } from "../../protocol/backup.js";
 import { restoreBackup } from "../../sidecar/routing/restore.js";
 import { listSchedules, saveSchedule, showSchedule } from "../../sidecar/schedules/manage.js";
-import { Sidecar } from "../../sidecar/sidecar.js";
-import { cleanUp } from "../support/cleanup.js";
+import { operatorOf } from "../registry/support.js";
 import { gate, range, testMesh } from "../support/mesh.js";
 import { runCli } from "../support/process.js";
 import { until } from "../support/until.js";
 
 async function setUp() {
   const mesh = await testMesh({ lease: "2s" });
-  const operator = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
-  cleanUp(() => operator.close(0));
+  const operator = await operatorOf(mesh.broker);
   const cli = (args, input?) => runCli(args, { env: mesh.broker.env, input });
   return { mesh, operator, cli, show: (name) => showSchedule(operator, name) };
 }

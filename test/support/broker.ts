@@ -1,4 +1,6 @@
+import { Broker } from "../../broker/connection.js";
 import { type LocalBroker, startLocalBroker } from "../../broker/local-broker.js";
+import { type Applicant, type MeshLocation, obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
 import { cleanUp, tempDir } from "./cleanup.js";
 
@@ -12,4 +14,11 @@ export async function testBroker(settings?: SettingsText): Promise<TestBroker> {
     await broker.stop();
   });
   return Object.assign(broker, { env: { REACH_DIR: broker.dir } });
+}
+
+/** A bare connection with a member's credentials. */
+export async function connectionTo({ dir, natsUrl }: MeshLocation, applicant: Applicant = { role: "operator" }) {
+  const broker = await Broker.connect(await obtainTicket({ dir, natsUrl }, applicant));
+  cleanUp(() => broker.close());
+  return broker;
 }

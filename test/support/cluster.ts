@@ -1,12 +1,11 @@
-import { Broker } from "../../broker/connection.js";
 import { writeDeployment } from "../../broker/deployment.js";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { MeshFolder } from "../../broker/mesh-folder.js";
 import { findNatsServer } from "../../broker/nats-binary.js";
 import { NatsProcess } from "../../broker/nats-process.js";
 import { provision } from "../../broker/provision.js";
-import { obtainTicket } from "../../broker/ticket.js";
 import type { SettingsText } from "../../protocol/settings.js";
+import { connectionTo } from "./broker.js";
 import { cleanUp, tempDir } from "./cleanup.js";
 import { freeNodePort, until } from "./until.js";
 
@@ -32,8 +31,7 @@ export async function testCluster(settings?: SettingsText, { tls = false } = {})
       };
     }),
   );
-  const admin = await Broker.connect(await obtainTicket({ dir }, { role: "operator" }));
-  cleanUp(() => admin.close());
+  const admin = await connectionTo({ dir });
   await provision(admin, settings);
   return {
     dir,

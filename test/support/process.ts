@@ -12,8 +12,6 @@ interface LaunchOptions {
   input?: string | Uint8Array;
 }
 
-export type Launched = ReturnType<typeof launch>;
-
 /** Starts a process that is killed when the test ends. */
 export function launch(command: string, args: string[], { env, cwd, input }: LaunchOptions = {}) {
   const child = spawn(command, args, { cwd, env: { ...process.env, ...env } });

@@ -1,23 +1,19 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, test } from "vitest";
 import { isAllowedHost } from "../../sidecar/webhooks.js";
-import { cleanUp } from "../support/cleanup.js";
 import { failureOf, testMesh } from "../support/mesh.js";
 import { runCli } from "../support/process.js";
+import { serve } from "../support/serve.js";
 import { freePort, until } from "../support/until.js";
 
 test("a callback is signed, retried by whichever sidecar is left, and sent only to allowed hosts", async () => {
   const received = [];
-  const server = createServer(async (request, response) => {
+  const origin = await serve(async (request, response) => {
     received.push({ path: request.url, headers: request.headers, body: await text(request) });
     response.writeHead(received.length === 1 ? 307 : 204, { location: "/elsewhere" }).end();
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  cleanUp(() => server.close());
-  const host = `127.0.0.1:${server.address().port}`;
+  });
+  const { host } = new URL(origin);
   const mesh = await testMesh({ callback_hosts: host, lease: "2s" });
   const agent = await mesh.join({ agentId: "echo:t:1", capabilities: { echo: (input) => input } });
 

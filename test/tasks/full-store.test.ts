@@ -1,27 +1,18 @@
 import { describe, test } from "vitest";
-import { Broker } from "../../broker/connection.js";
-import { obtainTicket } from "../../broker/ticket.js";
 import { Writer } from "../../broker/writer.js";
 import { Payload } from "../../protocol/payload.js";
 import { subjects } from "../../protocol/subjects.js";
-import { Sidecar } from "../../sidecar/sidecar.js";
-import { testBroker } from "../support/broker.js";
-import { cleanUp } from "../support/cleanup.js";
+import { operatorOf } from "../registry/support.js";
+import { connectionTo, testBroker } from "../support/broker.js";
 import { failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { faultyLink } from "../support/proxy.js";
 import { fillStore } from "../support/storage.js";
 import { until } from "../support/until.js";
 
-async function operator(dir, natsUrl?) {
-  const broker = await Broker.connect(await obtainTicket({ dir, natsUrl }, { role: "operator" }));
-  cleanUp(() => broker.close());
-  return broker;
-}
-
 describe.concurrent("with a full store", () => {
   test("tasks can be read, and those that fall due run or expire once there is room", async ({ expect }) => {
     const mesh = await testMesh({ lease: "1s" }, { registry: false });
-    const admin = await operator(mesh.broker.dir);
+    const admin = await connectionTo(mesh.broker);
     const hold = gate();
     const caller = await mesh.join({
       agentId: "due:t:1",
@@ -43,8 +34,7 @@ describe.concurrent("with a full store", () => {
     const mesh = await testMesh();
     await (await mesh.join({ agentId: "room:t:1", capabilities: { room: () => 1 } })).close();
     // It takes no chores, so no sweep corrects the report.
-    const sidecar = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
-    cleanUp(() => sidecar.close(0));
+    const sidecar = await operatorOf(mesh.broker);
     const report = { v: 1, queues: [], stalled: [], storage: { used: 9, limit: 10 } };
     sidecar.broker.publish(subjects.gossip("backlog", sidecar.context.address), JSON.stringify(report));
     await sidecar.broker.nc.flush();
@@ -54,7 +44,7 @@ describe.concurrent("with a full store", () => {
   test("a write whose answer was lost is not refused as if it had not been stored", async ({ expect }) => {
     const { dir, url } = await testBroker();
     const link = await faultyLink(url);
-    const [admin, broker] = await Promise.all([operator(dir), operator(dir, link.url)]);
+    const [admin, broker] = await Promise.all([connectionTo({ dir }), connectionTo({ dir, natsUrl: link.url })]);
     const writer = new Writer(broker);
     const write = (name) => writer.commit([{ subject: subjects.alias(name), body: "{}" }]);
     const lost = link.lose(/"stream":"REACH_TASKS"/);
@@ -69,7 +59,7 @@ describe.concurrent("with a full store", () => {
 
   test("a task that its agent is running is not said to be unstarted", async ({ expect }) => {
     const mesh = await testMesh({}, { registry: false });
-    const admin = await operator(mesh.broker.dir);
+    const admin = await connectionTo(mesh.broker);
     const link = await faultyLink(mesh.broker.url);
     const started = gate();
     const quick = (input) => (input === "last" ? new Promise(() => started.open()) : input);
@@ -90,7 +80,7 @@ describe.concurrent("with a full store", () => {
 });
 
 test("a batch in which many writes lose gives each its own answer", async ({ expect }) => {
-  const writer = new Writer(await operator((await testBroker()).dir));
+  const writer = new Writer(await connectionTo(await testBroker()));
   const write = (n) => writer.commit([{ subject: `reach.alias.a${n}`, body: "{}", expect: 0 }]);
   await Promise.all(range(400).map((n) => n % 3 === 0 && write(n)));
   const answers = await Promise.all(range(400).map(write));

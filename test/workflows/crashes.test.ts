@@ -1,14 +1,12 @@
 import { expect, test } from "vitest";
 import { BrokerClock } from "../../broker/clock.js";
-import { Broker } from "../../broker/connection.js";
 import { TASK_STREAM } from "../../broker/layout.js";
 import { createLog } from "../../broker/log.js";
 import { readSettings } from "../../broker/provision.js";
-import { obtainTicket } from "../../broker/ticket.js";
 import { Payload } from "../../protocol/payload.js";
 import { cleanTasks } from "../../registry/cleaner.js";
-import { Sidecar } from "../../sidecar/sidecar.js";
-import { cleanUp } from "../support/cleanup.js";
+import { operatorOf } from "../registry/support.js";
+import { connectionTo } from "../support/broker.js";
 import { range, reaches, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 import { $ } from "./support.js";
@@ -44,8 +42,7 @@ test("with the registry down and sidecars killed at random, 200 runs end right a
   const alive = await Promise.all(range(3).map(spawn));
   await mesh.registry.close();
   // It takes no chores, so only the processes that get killed advance the runs.
-  const caller = await Sidecar.start({ location: { dir: mesh.broker.dir }, chores: false });
-  cleanUp(() => caller.close(0));
+  const caller = await operatorOf(mesh.broker);
 
   const receipts = [];
   let seed = 20270102;
@@ -95,8 +92,7 @@ test("a paused run outlives the retention and a restart of the broker, and the c
   await reaches(run, "input_required");
   await mesh.broker.restart();
 
-  const broker = await Broker.connect(await obtainTicket({ dir: mesh.broker.dir }, { role: "registry" }));
-  cleanUp(() => broker.close());
+  const broker = await connectionTo(mesh.broker, { role: "registry" });
   const settings = { ...(await readSettings(broker)), retention: 1 };
   const clean = () => cleanTasks(broker, settings, new BrokerClock(broker), createLog({}));
   await clean();

@@ -1,9 +1,9 @@
-import { createServer } from "node:http";
 import { beforeAll, expect, test } from "vitest";
 import { PermanentError } from "../../sdk/index.js";
 import { Sidecar } from "../../sidecar/sidecar.js";
 import { cleanUp } from "../support/cleanup.js";
 import { aborted, failureOf, gate, range, reaches, testMesh } from "../support/mesh.js";
+import { serve } from "../support/serve.js";
 import { freePort, until } from "../support/until.js";
 import { $, statesOf } from "./support.js";
 
@@ -158,11 +158,10 @@ test("steps have their own timeout, retries and fallback", async () => {
 
 test("a failure stops the others, compensates in reverse and alerts; a retry keeps what still stands", async () => {
   const hooks = [];
-  const server = createServer(async (request, response) => {
+  await serve(async (request, response) => {
     hooks.push(JSON.parse(Buffer.concat(await request.toArray()).toString()));
     response.end();
-  }).listen(hookPort, "127.0.0.1");
-  cleanUp(() => server.close());
+  }, hookPort);
   const events = [];
   operator.broker.listen("reach.event.run_failed", (message) => events.push(message.json()));
   await operator.broker.nc.flush();
