@@ -33,6 +33,7 @@ export class Sweep {
   readonly #period: number;
   /** Queues that had nothing left to do, with how many entries they held then. Most queues are, most of the time. */
   readonly #quiet = new LRUCache<string, number>({ ttl: 30_000, maxSize: 100_000, sizeCalculation: () => 1 });
+  #firstSeq = 0;
   #watchdog: NodeJS.Timeout | undefined;
 
   constructor(context: Context, chores: Chores, backlog: Backlog, placement: Placement) {
@@ -77,7 +78,14 @@ export class Sweep {
     if (!last || isShort(last.storage) || performance.now() - reportedAt > 3 * this.#period) {
       await reviveOverdueTimers(broker, store.writer, clock.now());
     }
-    const [queues, storage] = await Promise.all([listQueues(broker), readStorage(broker)]);
+    const [{ state }, queues, storage] = await Promise.all([
+      broker.jsm.streams.info(TASK_STREAM),
+      listQueues(broker),
+      readStorage(broker),
+    ]);
+    // After a purge, the same count may stand for other entries.
+    if (state.first_seq !== this.#firstSeq) this.#quiet.clear();
+    this.#firstSeq = state.first_seq;
     const inspected = await Promise.all(
       queues
         .filter((queue) => this.#quiet.get(consumerOf(queue)) !== queue.entries)

@@ -1,17 +1,18 @@
 import { expect, test } from "vitest";
-import { listQueues } from "../../broker/queues.js";
+import { TASK_STREAM } from "../../broker/layout.js";
+import { listQueues, Queues } from "../../broker/queues.js";
+import { ANY_ADDRESS, subjects } from "../../protocol/subjects.js";
 import { newTask, step } from "../../protocol/task-machine.js";
 import { StrandedTasks } from "../../registry/stranded-tasks.js";
 import { failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 import { operatorOf } from "./support.js";
 
-test("a task whose submitter died before writing its queue entry still ends, and no other is queued twice", async () => {
+test.concurrent("a task whose submitter died before writing its queue entry still ends, and no other is queued twice", async () => {
   const mesh = await testMesh({ lease: "1s" }, { registry: false });
   const hold = gate();
   const agent = await mesh.join({ agentId: "left:t:1", capacity: 1, capabilities: { left: () => hold.opened } });
-  const operator = await operatorOf(mesh.broker);
-  const { context, clock, broker } = operator;
+  const { context, clock, broker } = await operatorOf(mesh.broker);
   const { store } = context;
   const sound = await Promise.all(range(3).map((n) => agent.submit("left", n)));
   const { work, pool } = (await store.read(sound[0].id)).task;
@@ -34,4 +35,30 @@ test("a task whose submitter died before writing its queue entry still ends, and
   expect(await agent.task(sound[2].id).result()).toBe("done");
   await until(async () => (await store.read("lone")).task.state === "completed");
   expect((await failureOf(agent.task("handed").result())).code).toBe("OUTCOME_UNKNOWN");
+});
+
+test.concurrent("a sweep sees an entry that took the place of a purged one", async () => {
+  const mesh = await testMesh({ lease: "1s" }, { registry: false });
+  const { broker, context, clock } = await operatorOf(mesh.broker);
+  const reports = [];
+  broker.listen(subjects.gossip("backlog", ANY_ADDRESS), (message) => reports.push(message.json()));
+  const ids = { trace_id: "t".repeat(32), span_id: "s".repeat(16), sampled: false };
+  const work = { ...ids, source_agent: "a:t:1", capability: "c", priority: 5 };
+  const queue = (message_id) =>
+    context.store.create(
+      newTask({ work: { ...work, message_id } }, { pool: "p", reason: "" }, clock.now()),
+      "1",
+      false,
+    );
+  const old = await queue("old");
+  const queues = new Queues(broker, 1000);
+  queues.acknowledge((await queues.pull({ pool: "p", level: "5" }, 1)).entries[0]);
+
+  await mesh.join();
+  await until(() => reports.at(-1)?.queues.length === 0);
+  await queue("new");
+  await broker.jsm.streams.purge(TASK_STREAM, { seq: old.seq + 2 });
+  const seen = reports.length;
+  await until(() => reports.length > seen + 1 || reports.at(-1).stalled.length > 0);
+  expect(reports.at(-1).stalled).toEqual(["p"]);
 });
