@@ -42,6 +42,9 @@ export class Peers {
   readonly #senders = new Map<string, Sender>();
   #outboxes = new Map<string, Outbox>();
   #batches = 0;
+  #framesThisTurn = 0;
+  /** The last turn had one frame, so the next is not worth holding back for company. */
+  #quiet = true;
   #asked = new Map<number, Asked>();
   #questions = 0;
   readonly #ticker = new Ticker(25, (now) => {
@@ -101,12 +104,15 @@ export class Peers {
       outbox = undefined;
     }
     if (!outbox) {
-      if (this.#outboxes.size === 0) setImmediate(this.flush);
       outbox = { id: ++this.#batches, text: "", tracked };
       this.#outboxes.set(to, outbox);
     }
     outbox.text += text;
     outbox.tracked ||= tracked;
+    if (this.#framesThisTurn++ === 0) {
+      setImmediate(this.#endTurn);
+      if (this.#quiet) this.flush();
+    }
     return outbox.id;
   }
 
@@ -114,6 +120,12 @@ export class Peers {
     const outboxes = this.#outboxes;
     this.#outboxes = new Map();
     for (const [to, outbox] of outboxes) this.#publish(to, outbox);
+  };
+
+  readonly #endTurn = (): void => {
+    this.#quiet = this.#framesThisTurn === 1;
+    this.#framesThisTurn = 0;
+    this.flush();
   };
 
   #publish(to: string, { id, text, tracked }: Outbox): void {
