@@ -5,11 +5,11 @@ import { isBlob, Payload } from "../protocol/payload.js";
 import type { Broker } from "./connection.js";
 import { BLOB_BUCKET, BLOB_STREAM } from "./layout.js";
 import { randomId } from "./random-id.js";
-import { patiently, readPages } from "./stream-reader.js";
+import { patiently, readMessage, readPages } from "./stream-reader.js";
 
 const TASK_OWNER = "task.";
 
-const chunksOf = ({ nuid }: ObjectInfo): string => `$O.${BLOB_BUCKET}.C.${nuid}`;
+const chunksOf = ({ nuid }: Pick<ObjectInfo, "nuid">): string => `$O.${BLOB_BUCKET}.C.${nuid}`;
 
 /** Packs a payload into one line of a frame or record: the payload itself or, if it is large, `@<object name>`. */
 export class Blobs {
@@ -52,6 +52,23 @@ export class Blobs {
     await streams.purge(BLOB_STREAM, { filter: chunksOf(info) });
     await streams.purge(BLOB_STREAM, { filter: `$O.${BLOB_BUCKET}.M.${Base64UrlPaddedCodec.encode(name)}` });
     return true;
+  }
+
+  /** An upload whose process died has chunks and no name, so no listing shows it. */
+  async removeUnfinished(before: number): Promise<number> {
+    const { streams } = this.#broker.jsm;
+    const { state } = await streams.info(BLOB_STREAM, { subjects_filter: chunksOf({ nuid: "*" }) });
+    const named = new Set((await (await this.store()).list()).map(chunksOf));
+    let removed = 0;
+    for (const filter of Object.keys(state.subjects ?? {})) {
+      const last = named.has(filter)
+        ? undefined
+        : await readMessage(this.#broker, BLOB_STREAM, { last_by_subj: filter });
+      if (!last || last.time.getTime() >= before) continue;
+      await streams.purge(BLOB_STREAM, { filter });
+      removed++;
+    }
+    return removed;
   }
 
   async store(): Promise<ObjectStore> {

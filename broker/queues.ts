@@ -2,6 +2,7 @@ import { type ConsumerInfo, JetStreamApiCodes, JetStreamApiError } from "@nats-i
 import { type Msg, nanos } from "@nats-io/transport-node";
 import { subjects } from "../protocol/subjects.js";
 import { decodeRecord } from "../protocol/task.js";
+import { readAckSubject } from "./ack-subject.js";
 import type { Broker } from "./connection.js";
 import { putConsumer } from "./consumers.js";
 import { TASK_STREAM } from "./layout.js";
@@ -145,10 +146,8 @@ export class Queues {
 }
 
 function toEntry({ data, headers }: Msg, ackSubject: string): Entry {
-  const tokens = ackSubject.split(".");
-  // The longer form of an acknowledgement subject has a domain and an account in front.
-  const at = tokens.length === 9 ? 4 : 6;
-  const seq = Number(headers?.get(RECORD_SEQ_HEADER) || Number(tokens[at + 1]) - 1);
+  const { deliveries, seq: entrySeq, behind } = readAckSubject(ackSubject);
+  const seq = Number(headers?.get(RECORD_SEQ_HEADER) || entrySeq - 1);
   const { task, body } = decodeRecord(Buffer.from(data.buffer, data.byteOffset, data.length).toString());
-  return { stored: { task, seq, body }, ackSubject, deliveries: Number(tokens[at]), behind: Number(tokens[at + 4]) };
+  return { stored: { task, seq, body }, ackSubject, deliveries, behind };
 }

@@ -1,6 +1,8 @@
 // Reading by pages makes the broker count every subject that remains, for each page. Through a consumer, a long
 // stretch of a stream with many subjects is read seven times as fast.
+
 import { nanos } from "@nats-io/transport-node";
+import { readAckSubject } from "./ack-subject.js";
 import type { Broker } from "./connection.js";
 import { randomId } from "./random-id.js";
 
@@ -69,12 +71,10 @@ export class StreamCursor {
       const subscription = broker.listen(inbox, ({ subject, reply, data }) => {
         // A status ends a short page.
         if (!reply) return finish();
-        const tokens = reply.split(".");
-        // The longer form of the subject has a domain and an account in front.
-        const [seq, delivered, nanoseconds] = tokens.slice(tokens.length === 9 ? 5 : 7).map(Number);
-        if (delivered !== ++this.#delivered) return finish("Part of a page was lost");
-        this.seq = seq ?? this.seq;
-        if (page.push({ subject, seq: this.seq, time: new Date((nanoseconds ?? 0) / 1e6), data }) === PAGE) finish();
+        const { seq, consumerSeq, nanoseconds } = readAckSubject(reply);
+        if (consumerSeq !== ++this.#delivered) return finish("Part of a page was lost");
+        this.seq = seq;
+        if (page.push({ subject, seq, time: new Date(nanoseconds / 1e6), data }) === PAGE) finish();
       });
       broker.publish(this.#pull, JSON.stringify({ batch: PAGE, max_bytes: PAGE_BYTES, no_wait: true }), inbox);
     });

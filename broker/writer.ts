@@ -32,7 +32,7 @@ const SINGLE_WRITES = 5;
 
 /** In a cluster: another write to the subject is still being replicated. */
 const WRITE_IN_FLIGHT = 10164;
-const CONFLICT = new Set([10071, WRITE_IN_FLIGHT]);
+export const CONFLICT = new Set([10071, WRITE_IN_FLIGHT]);
 const STORAGE_FULL = new Set([10002, 10023, 10047]);
 /** Too many open batches, or one cut short. */
 const BATCH_BUSY = new Set([10176, 10210]);

@@ -84,7 +84,7 @@ export const frameSchema = z.discriminatedUnion("type", [
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
 /** The frames that get an `answer`. */
-export type Question = FrameOf<"advance" | "step_claim" | "step_result" | "standby" | "write">;
+export type QuestionFrame = FrameOf<"advance" | "step_claim" | "step_result" | "standby" | "write">;
 
 const compiledFrameSchema = z.compile(frameSchema);
 

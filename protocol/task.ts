@@ -164,6 +164,7 @@ export function decodeRecord(text: string): { task: Task; body: string | undefin
 
 /** Nested work has queues of its own, because only it may use a slot that a waiting parent lends. */
 export const levelOf = (priority: number, nested: boolean): string => `${nested ? "n" : ""}${priority}`;
+export const priorityOf = (level: string): number => Number(level.replace("n", ""));
 
 /** Work that a running handler sent. A workflow's step has a parent, but no handler waits for it. */
 export const isNested = (work: Task["work"]): boolean => work.path !== undefined;

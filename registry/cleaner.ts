@@ -127,7 +127,8 @@ async function removeOrphanedBlobs(
   cutoff: number,
 ): Promise<number> {
   const blobs = new Blobs(broker);
-  let removed = 0;
+  const abandonedBefore = Math.max(cutoff, clock.now() - 86_400_000);
+  let removed = await blobs.removeUnfinished(abandonedBefore);
   for (const { name, mtime } of await (await blobs.store()).list()) {
     const [owner, id = ""] = name.split(".");
     const storedAt = Date.parse(mtime);
@@ -135,7 +136,7 @@ async function removeOrphanedBlobs(
     const orphaned =
       owner === "task"
         ? storedAt < Math.max(cutoff, clock.now() - BLOB_GRACE) && !(await store.read(id))
-        : owner === "call" && storedAt < Math.max(cutoff, clock.now() - 86_400_000);
+        : owner === "call" && storedAt < abandonedBefore;
     if (orphaned && (await blobs.remove(name))) removed++;
   }
   return removed;

@@ -3,19 +3,18 @@ import { headers } from "@nats-io/transport-node";
 import type { Broker } from "../broker/connection.js";
 import { INDEX_PREFIX, IndexFollower } from "../broker/index-follower.js";
 import { INDEX_STREAM } from "../broker/layout.js";
+import { CONFLICT } from "../broker/writer.js";
 import { Catalog } from "../protocol/catalog.js";
 import { messageOf, ReachError } from "../protocol/errors.js";
 import { type Change, keyOf } from "../protocol/index-entries.js";
 import { stringifyJson } from "../protocol/json.js";
 
-const WRONG_SEQUENCE = [10071, 10164];
 const MAX_TRIES = 10;
 const WRITES_AT_ONCE = 64;
 /** Below this many deletion markers, clearing them is not worth the reload that it costs every follower. */
 const MARKERS_KEPT = 2000;
 
-export const isConflict = (error: unknown): boolean =>
-  error instanceof JetStreamApiError && WRONG_SEQUENCE.includes(error.code);
+export const isConflict = (error: unknown): boolean => error instanceof JetStreamApiError && CONFLICT.has(error.code);
 
 /** The registry's hold on the index. Every write is compare-and-set, so several registries may share it. */
 export class IndexStore {

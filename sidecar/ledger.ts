@@ -12,7 +12,7 @@ import { subjects } from "../protocol/subjects.js";
 import { fromBillionths, toBillionths, type Usage } from "../protocol/usage.js";
 import type { Context } from "./context.js";
 import type { Job } from "./execution/job.js";
-import { entryOf } from "./observe/maps.js";
+import { entryOf } from "./maps.js";
 
 const counterSchema = z.object({ val: z.coerce.bigint() });
 

@@ -1,7 +1,7 @@
 import type { Msg } from "@nats-io/transport-node";
 import type { Broker } from "../broker/connection.js";
 import type { Logger } from "../broker/log.js";
-import { decodeFrames, encodeFrame, type Frame, type FrameOf, type Question } from "../protocol/frames.js";
+import { decodeFrames, encodeFrame, type Frame, type FrameOf, type QuestionFrame } from "../protocol/frames.js";
 import { ANY_ADDRESS, type Member, senderOf, subjects } from "../protocol/subjects.js";
 import { Ticker } from "./ticker.js";
 import { young } from "./young.js";
@@ -70,8 +70,8 @@ export class Peers {
   }
 
   /** Answers a kind of question. If the handler fails, the answer is empty. */
-  serve<Type extends Question["type"]>(type: Type, handler: Handler<Type, string | Promise<string>>): void {
-    this.#handlers.set(type, async (question: Question, body, from) => {
+  serve<Type extends QuestionFrame["type"]>(type: Type, handler: Handler<Type, string | Promise<string>>): void {
+    this.#handlers.set(type, async (question: QuestionFrame, body, from) => {
       let answer = "";
       try {
         answer = await handler(question as FrameOf<Type>, body, from);
@@ -83,7 +83,7 @@ export class Peers {
   }
 
   /** Numbers the question. Resolves with its answer, or with undefined if the peer is not there or stays silent. */
-  ask(to: string, question: Question, body: string, patience: number): Promise<string | undefined> {
+  ask(to: string, question: QuestionFrame, body: string, patience: number): Promise<string | undefined> {
     question.n = ++this.#questions;
     const batch = this.sendEncoded(to, encodeFrame(question, body), true);
     this.#ticker.wake();

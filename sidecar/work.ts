@@ -5,6 +5,7 @@ import { tagSchema } from "../protocol/names.js";
 import { DEFAULT_PRIORITY, type WorkOptions } from "../protocol/options.js";
 import type { Context } from "./context.js";
 import { Job } from "./execution/job.js";
+import { PerSecond } from "./per-second.js";
 import type { Origin } from "./requests.js";
 
 const TRACES_PER_SECOND = 200;
@@ -16,8 +17,7 @@ export const parentOf = (origin: Origin): Job | undefined => (origin.parent inst
 export class WorkFactory {
   readonly #context: Context;
   readonly #tags = new Map<string, string>();
-  #second = 0;
-  #sampled = 0;
+  readonly #traces = new PerSecond(TRACES_PER_SECOND);
 
   constructor(context: Context) {
     this.#context = context;
@@ -32,7 +32,7 @@ export class WorkFactory {
       trace_id: above?.trace_id ?? trace?.traceId ?? randomId(),
       span_id: randomId(16),
       parent_span_id: trace?.spanId ?? parent?.spanId,
-      sampled: above?.sampled ?? this.#sample(),
+      sampled: above?.sampled ?? this.#traces.admits(),
       recorded: trace?.sampled ?? above?.recorded,
       source_agent: origin.caller ?? this.#context.self.agent_id,
       capability: this.#tags.get(capability) ?? this.#learnTag(capability),
@@ -74,14 +74,5 @@ export class WorkFactory {
     if (this.#tags.size >= MAX_KNOWN_TAGS) this.#tags.clear();
     this.#tags.set(capability, tag);
     return tag;
-  }
-
-  #sample(): boolean {
-    const second = Math.floor(performance.now() / 1000);
-    if (second !== this.#second) {
-      this.#second = second;
-      this.#sampled = 0;
-    }
-    return this.#sampled++ < TRACES_PER_SECOND;
   }
 }

@@ -32,7 +32,7 @@ function candidatesFor({ directory }: Sidecar, card: Card, { name, constraints }
     (other) =>
       other.agent_id !== card.agent_id &&
       directory.takesWork(other) &&
-      catalog.mayOffer(other.agent_id, name) &&
+      !catalog.offerBarredBy(other.agent_id, name) &&
       other.capabilities.some(asksNoMore) &&
       (!pin?.strict || [other.agent_id, serviceOf(other.agent_id)].includes(pin.target)),
   );

@@ -5,7 +5,7 @@ import { obtainTicket } from "../../broker/ticket.js";
 import { messageOf } from "../../protocol/errors.js";
 import type { Payload } from "../../protocol/payload.js";
 import { isFinished } from "../../protocol/task.js";
-import { readEach } from "../../sidecar/observe/maps.js";
+import { readEach } from "../../sidecar/maps.js";
 import type { Sidecar } from "../../sidecar/sidecar.js";
 import { formatElapsed } from "../output.js";
 import { runSmokeTask } from "./smoke.js";

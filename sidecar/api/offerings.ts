@@ -3,7 +3,7 @@ import type { JsonSchema } from "../../protocol/json-schema.js";
 import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import { actionsIn, findSaved, listSaved } from "../../protocol/workflow/saved.js";
-import { groupBy } from "../observe/maps.js";
+import { groupBy } from "../maps.js";
 import type { Origin, Receipt } from "../requests.js";
 import type { Sidecar } from "../sidecar.js";
 

@@ -15,12 +15,13 @@ export async function callAsTask(
   origin: Origin,
   defaultTimeout: number,
 ): Promise<CallResult> {
-  const patience = (options.delay ?? 0) + (options.timeout ?? defaultTimeout);
+  const ttl = options.timeout ?? defaultTimeout;
+  const patience = (options.delay ?? 0) + ttl;
   // A repeat under the same key finds the same task, so ending the work with the wait would fail every repeat too.
   const { timeout, ...rest } = options;
   const terms = options.idempotency_key === undefined ? options : { ...rest, min_timeout: timeout };
-  // The caller may give up after `patience`, so the task must not start later than that.
-  const { id, trace_id } = await tasks.submit(capability, input, { ttl: patience, ...terms }, origin);
+  // The caller may give up after `patience`, so the task must not start later than that. A ttl counts after the delay.
+  const { id, trace_id } = await tasks.submit(capability, input, { ttl, ...terms }, origin);
   const timeUp = new AbortController();
   const giveUp = () => timeUp.abort();
   // With no timeout of the caller's, the task's ttl and the capability's own timeout bound the wait.

@@ -24,7 +24,7 @@ export class Admission {
   check(work: Work, tag: string): Capability | ReachError {
     const offer = this.#offers.get(tag);
     // An instance that the policy bars may share its queue with one that it allows.
-    if (!offer || !this.#directory.catalog.mayOffer(this.#card.agent_id, tag)) {
+    if (!offer || this.#directory.catalog.offerBarredBy(this.#card.agent_id, tag)) {
       const detail = `The agent ${this.#card.agent_id} no longer offers "${tag}".`;
       return new ReachError("AGENT_UNAVAILABLE", detail, { notStarted: true });
     }

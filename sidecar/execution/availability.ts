@@ -84,6 +84,7 @@ export class Availability {
   #rest(): void {
     if (this.#resting || this.#context.directory.poolSize(this.#card.pool) < 2) return;
     this.#resting = true;
+    this.onChange();
     setTimeout(() => {
       this.#resting = false;
       this.onChange();

@@ -6,7 +6,7 @@ import { Payload } from "../../protocol/payload.js";
 import type { Link } from "../links/link.js";
 import { Ticker } from "../ticker.js";
 import { young } from "../young.js";
-import type { Job, Outcome } from "./job.js";
+import { cannotResume, type Job, type Outcome } from "./job.js";
 import { RateLimit } from "./rate-limit.js";
 import { WaitingLine } from "./waiting-line.js";
 
@@ -143,7 +143,7 @@ export class Executor {
     let result: Payload | Promise<Payload>;
     try {
       if (job.resumeOnly && !this.#link.resumes) {
-        throw new ReachError("OUTCOME_UNKNOWN", "The agent that had the task was lost, and no other can resume it.");
+        throw cannotResume();
       }
       result = this.#link.run(job);
     } catch (error) {

@@ -14,6 +14,9 @@ import type { Executor } from "./executor.js";
 
 export type Outcome = Payload | ReachError;
 
+export const cannotResume = (): ReachError =>
+  new ReachError("OUTCOME_UNKNOWN", "The agent that had the task was lost, and no other can resume it.");
+
 /** One attempt at a call or a task, from its wait for a slot to its outcome. */
 export abstract class Job implements Attempt {
   abstract readonly durable: boolean;

@@ -6,7 +6,7 @@ import { digest, isPeer } from "../../protocol/names.js";
 import { DEFAULT_TENANT, type WorkOptions } from "../../protocol/options.js";
 import { fitsAny } from "../../protocol/pattern.js";
 import { readTrace } from "../../protocol/trace.js";
-import { entryOf } from "../observe/maps.js";
+import { entryOf } from "../maps.js";
 import type { Origin } from "../requests.js";
 import type { Directory } from "../routing/directory.js";
 

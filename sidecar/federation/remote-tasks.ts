@@ -6,6 +6,7 @@ import { DEFAULT_TTL } from "../../protocol/options.js";
 import type { Payload } from "../../protocol/payload.js";
 import { DEFAULT_ANSWER_WAIT, ttlOf } from "../../protocol/task-machine.js";
 import { addUsage, type Usage, usageSchema } from "../../protocol/usage.js";
+import { cannotResume } from "../execution/job.js";
 import type { Sidecar } from "../sidecar.js";
 import type { TaskJob } from "../tasks/task-job.js";
 import { type Channel, LinkLost } from "./channel.js";
@@ -69,7 +70,7 @@ export class RemoteTasks {
     const memo = text.startsWith('{"v":1,"bridge":') ? memoSchema.parse(JSON.parse(text)) : undefined;
     if (memo?.bridge === id) return memo.failed && !resumeOnly ? undefined : memo;
     if (!resumeOnly) return undefined;
-    throw new ReachError("OUTCOME_UNKNOWN", "The agent that had the task was lost, and no other can resume it.");
+    throw cannotResume();
   }
 
   async #prepare(job: TaskJob): Promise<Memo> {

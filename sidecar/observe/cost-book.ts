@@ -9,9 +9,9 @@ import { COST_DIMENSIONS, type Costs } from "../../protocol/reports.js";
 import { subjects } from "../../protocol/subjects.js";
 import { usageSchema } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
+import { entryOf } from "../maps.js";
 import { type CostKey, CostSheet } from "./cost-sheet.js";
 import { isoOf } from "./hop.js";
-import { entryOf } from "./maps.js";
 import { SharedView } from "./shared-view.js";
 
 const HOUR = 3_600_000;

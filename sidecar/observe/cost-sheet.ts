@@ -1,7 +1,7 @@
 import type { Charge } from "../../protocol/ledger-entry.js";
 import type { CostDimension, CostRow, Costs, CostTotal } from "../../protocol/reports.js";
 import { fromBillionths, toBillionths } from "../../protocol/usage.js";
-import { entryOf } from "./maps.js";
+import { entryOf } from "../maps.js";
 
 export type CostKey = Partial<Record<CostDimension, string | null>>;
 

@@ -6,8 +6,8 @@ import type { Work } from "../../protocol/envelope.js";
 import { ReachError } from "../../protocol/errors.js";
 import { DEFAULT_TENANT } from "../../protocol/options.js";
 import type { Context } from "../context.js";
+import { readEach } from "../maps.js";
 import { type Found, foundSchema, type HopQuery, HopTable, hopQuerySchema } from "./hop-table.js";
-import { readEach } from "./maps.js";
 import { SharedView } from "./shared-view.js";
 
 export interface HopSource {

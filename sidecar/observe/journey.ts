@@ -3,9 +3,9 @@ import type { Hop, Journey } from "../../protocol/reports.js";
 import { rounded } from "../../protocol/statistics.js";
 import { isFinished } from "../../protocol/task.js";
 import { addUsage, type Usage } from "../../protocol/usage.js";
+import { groupBy, sumOf } from "../maps.js";
 import { diagnose } from "./diagnosis.js";
 import { type HopDraft, isoOf } from "./hop.js";
-import { groupBy, sumOf } from "./maps.js";
 
 const sumUsage = (all: (Usage | undefined)[]): Usage =>
   all.reduce((total: Usage, usage) => (usage ? addUsage(total, usage) : total), {});

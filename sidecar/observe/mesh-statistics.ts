@@ -10,10 +10,11 @@ import {
   type Timing,
 } from "../../protocol/statistics.js";
 import { ANY_ADDRESS, senderOf, subjects } from "../../protocol/subjects.js";
+import { priorityOf } from "../../protocol/task.js";
 import type { Context } from "../context.js";
+import { entryOf } from "../maps.js";
 import { BACKLOG_TOPIC, type BacklogReport, backlogReportSchema } from "../tasks/backlog.js";
 import { Counters } from "./counters.js";
-import { entryOf } from "./maps.js";
 
 export const STEP = 5000;
 export const LONGEST_WINDOW = 3_600_000;
@@ -42,8 +43,6 @@ export interface Slot {
     ejectedAt: Map<string, number>;
   };
 }
-
-export const priorityOf = (level: string): number => Number(level.replace("n", ""));
 
 /** A gateway's sum of every sidecar's reports. It needs no registry, and each gateway arrives at the same figures. */
 export class MeshStatistics {

@@ -12,9 +12,9 @@ import { subjects } from "../../protocol/subjects.js";
 import { addUsage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import type { Executor } from "../execution/executor.js";
+import { entryOf } from "../maps.js";
 import { Ticker } from "../ticker.js";
 import { Counters } from "./counters.js";
-import { entryOf } from "./maps.js";
 
 const REPORT_EVERY = 1000;
 /** Keeps a report small, however many callers and tenants there are. */

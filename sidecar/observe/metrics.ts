@@ -1,8 +1,8 @@
 // Prometheus's text format. The histograms arrive already counted, which no client library accepts.
 import { BOUNDS, OK, type Timing } from "../../protocol/statistics.js";
 import type { Context } from "../context.js";
+import { groupBy } from "../maps.js";
 import type { Counters, Labels } from "./counters.js";
-import { groupBy } from "./maps.js";
 import type { MeshStatistics } from "./mesh-statistics.js";
 
 type Rows<Value> = { labels?: Labels; value: Value }[];

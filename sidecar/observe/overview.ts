@@ -10,8 +10,8 @@ import {
   type Timing,
 } from "../../protocol/statistics.js";
 import type { Context } from "../context.js";
+import { entryOf, groupBy, sumOf } from "../maps.js";
 import { isoOf } from "./hop.js";
-import { entryOf, groupBy, sumOf } from "./maps.js";
 import { type Edge, type MeshStatistics, RECENT, STEP } from "./mesh-statistics.js";
 
 /** An agent is degraded when at least this share of its recent work failed. */

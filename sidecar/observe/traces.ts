@@ -13,13 +13,13 @@ import { subjects } from "../../protocol/subjects.js";
 import { TASK_STATES, type Task } from "../../protocol/task.js";
 import { toTraceId } from "../../protocol/trace.js";
 import type { Context } from "../context.js";
+import { groupBy, readEach } from "../maps.js";
 import { findTask } from "../tasks/records.js";
 import { callHop, stateOf } from "./call-hop.js";
 import type { HopDraft } from "./hop.js";
 import { factsOf, HopIndex, unknownPage } from "./hop-index.js";
 import { type Found, type HopTable, newestFirst } from "./hop-table.js";
 import { journeyOf, openTo } from "./journey.js";
-import { groupBy, readEach } from "./maps.js";
 import { taskHop } from "./task-hop.js";
 
 /** Of calls and of tasks, in one answer. A larger trace keeps its roots, its trouble and its newest hops. */

@@ -1,6 +1,6 @@
 import type { Capability, Card } from "../../protocol/card.js";
 import { serviceOf } from "../../protocol/names.js";
-import { groupBy } from "../observe/maps.js";
+import { groupBy } from "../maps.js";
 import type { Latency, Vitals } from "./vitals.js";
 
 /** Work goes to the first of these that has a usable agent. */

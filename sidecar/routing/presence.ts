@@ -11,7 +11,7 @@ import { addRun, type Histogram } from "../../protocol/run-times.js";
 import type { Settings } from "../../protocol/settings.js";
 import { nearDuplicateWarnings } from "../../protocol/similar-tags.js";
 import { ANY_ADDRESS, addressOf, senderOf, subjects } from "../../protocol/subjects.js";
-import { entryOf } from "../observe/maps.js";
+import { entryOf } from "../maps.js";
 import type { Directory } from "./directory.js";
 import { answerTopic } from "./discovery.js";
 

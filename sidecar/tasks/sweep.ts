@@ -6,6 +6,7 @@ import { consumerOf, listQueues, type Queue, Queues } from "../../broker/queues.
 import { readMessage } from "../../broker/stream-reader.js";
 import { reviveOverdueTimers } from "../../broker/timers.js";
 import { subjects } from "../../protocol/subjects.js";
+import { priorityOf } from "../../protocol/task.js";
 import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
 import { poolIsWorking } from "../keeper/ask.js";
@@ -128,8 +129,7 @@ export class Sweep {
         return "starved";
       return backups.has(queue.pool) ? "backup" : undefined;
     };
-    const urgency = ({ level }: Queue) => Number(level.replace("n", ""));
-    for (const { queue, info } of busy.sort((a, b) => urgency(b.queue) - urgency(a.queue))) {
+    for (const { queue, info } of busy.sort((a, b) => priorityOf(b.queue.level) - priorityOf(a.queue.level))) {
       const purpose = purposeFor(queue, info);
       if (purpose) await this.#evacuation.clear(queue, purpose, stalled, info.delivered.stream_seq + info.num_pending);
     }

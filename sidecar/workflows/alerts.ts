@@ -31,7 +31,7 @@ const alertSchema = z.object({
 
 /** The chore that is committed with a run's failure. */
 export function alertFor({ id, state, record }: Run, { step, error }: Stop): z.output<typeof alertSchema> {
-  const { trace_id, span_id, sampled, tenant = DEFAULT_TENANT } = record.task.work;
+  const { trace_id, span_id, sampled, recorded = sampled, tenant = DEFAULT_TENANT } = record.task.work;
   const { name: workflow, definition } = state.workflow;
   const stepsWith = (status: string) =>
     [...state.steps.values()]
@@ -43,7 +43,7 @@ export function alertFor({ id, state, record }: Run, { step, error }: Stop): z.o
     v: 1,
     kind: "alert",
     url: definition.alert,
-    traceparent: formatTraceparent(trace_id, span_id, sampled),
+    traceparent: formatTraceparent(trace_id, span_id, recorded),
     data,
   };
 }

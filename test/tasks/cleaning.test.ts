@@ -16,6 +16,7 @@ test("finished tasks and their large payloads go after the retention, and unfini
   const objects = async () => (await (await operator.context.blobs.store()).list()).length;
   const isGone = async (task) => (await failureOf(task.status())).code === "NOT_FOUND";
 
+  await operator.broker.js.publish("$O.REACH_BLOBS.C.unfinished", "an upload whose process died");
   const queued = await agent.submit("gone", { text: large });
   const asking = await agent.submit("work", { ask: true });
   const delayed = await agent.submit("work", { text: "late" }, { delay: "5s" });
@@ -37,6 +38,7 @@ test("finished tasks and their large payloads go after the retention, and unfini
   hold.open();
   await running.result();
   await until(async () => (await isGone(running)) && (await objects()) === 0);
+  await until(async () => (await operator.broker.jsm.streams.info("OBJ_REACH_BLOBS")).state.messages === 0);
   await until(
     async () =>
       !(await operator.broker.jsm.consumers.list("REACH_TASKS").next()).some(({ name }) => /^work/.test(name)),

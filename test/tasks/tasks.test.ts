@@ -335,3 +335,26 @@ test("a payload past 64 MiB is refused at once, as an input or as a result", asy
   expect((await failureOf((await caller.submit("huge", {})).result())).code).toBe("PAYLOAD_TOO_LARGE");
   expect(runs).toBe(1);
 });
+
+test("an instance that fails every task rests, and leaves most of a backlog to its sibling", async () => {
+  const hold = gate();
+  const broken = () => Promise.reject(new Error("broken"));
+  await mesh.join({ agentId: "rests:t:good", capacity: 1, capabilities: { rests: () => hold.opened } });
+  const bad = await mesh.join({ agentId: "rests:t:bad", capacity: 1, capabilities: { rests: broken } });
+  await until(async () => (await bad.agents()).filter(({ agent_id }) => agent_id.startsWith("rests:")).length === 2);
+  const tasks = await Promise.all(range(100).map((n) => caller.submit("rests", n)));
+  const failures = async () =>
+    (await Promise.all(tasks.map((task) => task.status()))).filter(({ error }) => error).length;
+  await until(async () => (await failures()) >= 5);
+  hold.open("done");
+  await Promise.allSettled(tasks.map((task) => task.result()));
+  expect(await failures()).toBeLessThan(30);
+});
+
+test("a delayed call's task cannot start after its caller has given up", async () => {
+  await (await mesh.join({ agentId: "absent:t:1", capabilities: { absent: () => 1 } })).close();
+  const options = { idempotencyKey: "late", delay: "300ms", timeout: "100ms" };
+  await failureOf(caller.call("absent", null, options));
+  const task = await caller.submit("absent", null, { idempotencyKey: "late" });
+  expect((await failureOf(task.result())).message).toContain("ttl of 100ms");
+});
