@@ -52,7 +52,14 @@ export class Agent {
   ) {
     const { link, embedded = false } = options;
     const admission = new Admission(card, context.directory);
-    const executor = new Executor(card, context.observer.around(link));
+    const { resumes, run } = context.observer.around(link);
+    const executor = new Executor(card, {
+      resumes,
+      run: (job) => {
+        if (!job.durable) this.#worker.leases.settle();
+        return run(job);
+      },
+    });
     context.observer.watch(executor);
     this.executor = executor;
     this.#context = context;

@@ -1,6 +1,6 @@
 import type { KeeperHandle, LeaseChange } from "./keeper.js";
 
-/** A lease that is kept a moment too long does no harm. */
+/** A lease that is kept a moment too long does no harm, unless a handler then blocks. See `settle`. */
 const RELEASE_DELAY = 20;
 
 /** Tells the keeper which leases to keep, in few messages, because each one wakes its thread. */
@@ -24,6 +24,11 @@ export class Leases {
   letGo(taskId: string): void {
     this.#changes.push(taskId);
     this.#timer ??= setTimeout(this.flush, RELEASE_DELAY);
+  }
+
+  /** Call it before a handler that has no lease starts. If it blocks, an ended task's lease would pass for a hung one. */
+  settle(): void {
+    if (this.#changes.length > 0) this.flush();
   }
 
   readonly flush = (): void => {

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { standbySchema } from "../../protocol/chore.js";
-import { HANDOVER_PATIENCE } from "../../protocol/handover.js";
+import type { Work } from "../../protocol/envelope.js";
+import { HANDOVER_PATIENCE, handedBack } from "../../protocol/handover.js";
 import type { Chores } from "../chores.js";
 import type { Context } from "../context.js";
 
@@ -17,10 +19,16 @@ export class Standby {
   readonly #context: Context;
   /** This sidecar's handed steps that need no entry any more. */
   readonly #settled = new Set<string>();
+  /** The span ids of steps that this sidecar never started, and whose claims a stalled driver may yet store. */
+  readonly #abandoned = new LRUCache<string, string>({ maxSize: MAX_REMEMBERED, sizeCalculation: () => 1 });
 
   constructor(context: Context, chores: Chores) {
     this.#context = context;
-    context.peers.serve("standby", ({ ids }) => JSON.stringify(ids.filter((id) => !this.#settled.delete(id))));
+    context.peers.serve("standby", async ({ ids }) => {
+      const open = ids.filter((id) => !this.#settled.delete(id));
+      await Promise.all(open.filter((id) => this.#abandoned.has(id)).map((id) => this.#handBack(id)));
+      return JSON.stringify(open);
+    });
     chores.handle("standby", standbySchema, async ({ owners }) => {
       await sleep(HANDOVER_PATIENCE);
       await Promise.all(Object.entries(owners).map(([owner, ids]) => this.#check(owner, ids)));
@@ -31,6 +39,20 @@ export class Standby {
     // Forgetting one only costs a read.
     if (this.#settled.size >= MAX_REMEMBERED) this.#settled.clear();
     this.#settled.add(id);
+  }
+
+  abandoned({ message_id, span_id }: Work): void {
+    this.#abandoned.set(message_id, span_id);
+  }
+
+  /** Anyone else would have to take the claim for an attempt that may have started. */
+  async #handBack(id: string): Promise<void> {
+    const { store, self } = this.#context;
+    const stored = await store.read(id);
+    if (!stored) return;
+    const { handed, hold, owner, work } = stored.task;
+    const isOurs = handed && owner?.incarnation === self.incarnation && work.span_id === this.#abandoned.get(id);
+    if (isOurs && hold !== undefined) await store.apply(stored, { type: "fail", hold, error: handedBack().toJSON() });
   }
 
   async #check(owner: string, ids: string[]): Promise<void> {

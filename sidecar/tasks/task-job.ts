@@ -2,6 +2,7 @@ import type { Entry } from "../../broker/queues.js";
 import type { StoredTask } from "../../broker/task-store.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
+import { handedBack } from "../../protocol/handover.js";
 import { digest } from "../../protocol/names.js";
 import type { Payload } from "../../protocol/payload.js";
 import { isFinished, MAX_INLINE_ANSWER, MAX_QUESTIONS, type Task } from "../../protocol/task.js";
@@ -10,6 +11,7 @@ import type { Usage } from "../../protocol/usage.js";
 import type { Context } from "../context.js";
 import type { Executor } from "../execution/executor.js";
 import { Job, type Outcome } from "../execution/job.js";
+import type { CatchUp } from "./catch-up.js";
 import type { Courier } from "./courier.js";
 import { preflight } from "./preflight.js";
 import { Progress, type Report } from "./progress.js";
@@ -17,14 +19,12 @@ import { Progress, type Report } from "./progress.js";
 export const leaseLost = (): ReachError =>
   new ReachError("OUTCOME_UNKNOWN", "This attempt lost its lease, and the task has gone on without it.");
 
-export const handedBack = (): ReachError =>
-  new ReachError("BUSY", "The agent had no slot for the task in time, so it goes to the queue.", { notStarted: true });
-
 /** What a task's job needs from the worker that holds it. */
 export interface TaskHost {
   readonly pool: string;
   /** The agent is in this process, so having the task and acknowledging it are one step. */
   readonly embedded: boolean;
+  readonly catchUp: CatchUp;
   /** For an entry that is void. */
   discard(entry: Entry): void;
   /** The entry's lease must be kept from now on. */
@@ -48,6 +48,7 @@ export class TaskJob extends Job {
   courier: Courier | undefined;
 
   readonly #host: TaskHost;
+  #claimSentAt = 0;
   #entry: Entry | undefined;
   /** Writes go one at a time, each on top of the last. */
   #writes: Promise<unknown> | undefined;
@@ -209,6 +210,7 @@ export class TaskJob extends Job {
     const { timeout } = this;
     const [idempotent, acknowledged] = [this.offer.idempotent, this.#host.embedded];
     const change = veto ?? { type: "claim", generation, owner: self, idempotent, timeout, acknowledged, resumes };
+    this.#claimSentAt = performance.now();
     const { stored, applied } = await store.apply(this.stored, change, {
       persistent: true,
       through: this.courier?.deliver,
@@ -234,6 +236,11 @@ export class TaskJob extends Job {
   }
 
   #run(): void {
+    // After so long a stall it may have been taken over, and the notice lost with the connection.
+    const stale = this.stored.task.handed && performance.now() - this.#claimSentAt > this.context.settings.lease;
+    if (stale) return this.executor.abort(this, handedBack());
+    const reading = this.#host.catchUp.since(this.#claimSentAt);
+    if (reading) return void reading.then(() => this.#run());
     this.deadline = performance.now() + this.timeout.ms;
     this.executor.execute(this);
   }

@@ -1,7 +1,7 @@
 import { type Entry, Queues } from "../../broker/queues.js";
 import type { Capability } from "../../protocol/card.js";
 import { ReachError } from "../../protocol/errors.js";
-import { HANDOVER_WAIT, MAX_HANDED } from "../../protocol/handover.js";
+import { HANDOVER_WAIT, handedBack, MAX_HANDED } from "../../protocol/handover.js";
 import { isFinished, isRunning, type Task } from "../../protocol/task.js";
 import type { Context } from "../context.js";
 import type { Admission } from "../execution/admission.js";
@@ -11,11 +11,12 @@ import { Leases } from "../keeper/leases.js";
 import { Ticker } from "../ticker.js";
 import { young } from "../young.js";
 import { cancelledAncestor } from "./ancestors.js";
+import { CatchUp } from "./catch-up.js";
 import { Courier } from "./courier.js";
 import { Puller } from "./puller.js";
 import { isVoid, recover } from "./recovery.js";
 import type { TaskServices } from "./services.js";
-import { handedBack, leaseLost, type TaskHost, TaskJob } from "./task-job.js";
+import { leaseLost, type TaskHost, TaskJob } from "./task-job.js";
 
 /** A paused task holds no lease, and many may wait for days, so they are looked at less often. */
 const PAUSED_CHECK_EVERY = 60_000;
@@ -36,6 +37,8 @@ export class TaskWorker implements TaskHost {
   readonly pool: string;
   readonly embedded: boolean;
   readonly puller: Puller;
+  readonly leases: Leases;
+  readonly catchUp = new CatchUp();
 
   readonly #context: Context;
   readonly #services: TaskServices;
@@ -43,7 +46,6 @@ export class TaskWorker implements TaskHost {
   readonly #queues: Queues;
   #jobs = new Map<string, TaskJob>();
   readonly #ticker: Ticker;
-  readonly #leases: Leases;
   #pausedCheckedAt = 0;
   #claimingAhead = 0;
 
@@ -51,7 +53,7 @@ export class TaskWorker implements TaskHost {
     this.#context = context;
     this.#services = services;
     this.#parts = parts;
-    this.#leases = new Leases(parts.keeper);
+    this.leases = new Leases(parts.keeper);
     this.pool = parts.pools[0];
     this.embedded = parts.embedded;
     this.#queues = new Queues(context.broker, context.settings.lease);
@@ -65,7 +67,7 @@ export class TaskWorker implements TaskHost {
       if (this.#takeOffer(task, input, address)) return;
       context.peers.send(address, { v: 1, type: "step_declined", id: task.work.message_id });
     });
-    context.peers.on("task_changed", ({ id }) => this.#check(this.#jobs.get(id)));
+    context.peers.on("task_changed", ({ id }) => this.#onChanged(this.#jobs.get(id)));
   }
 
   /** Jobs that are running, or whose outcome is not yet stored. */
@@ -75,11 +77,11 @@ export class TaskWorker implements TaskHost {
 
   close(): void {
     this.#ticker.stop();
-    this.#leases.flush();
+    this.leases.flush();
   }
 
   keep(job: TaskJob, entry: Entry): void {
-    this.#leases.keep(job.messageId, entry.ackSubject, job.timeout.ms);
+    this.leases.keep(job.messageId, entry.ackSubject, job.timeout.ms);
   }
 
   discard(entry: Entry): void {
@@ -87,9 +89,10 @@ export class TaskWorker implements TaskHost {
   }
 
   letGo(job: TaskJob, entry: Entry, done: boolean): void {
-    if (this.#jobs.get(job.messageId) === job) this.#leases.letGo(job.messageId);
+    if (this.#jobs.get(job.messageId) === job) this.leases.letGo(job.messageId);
     if (entry.stored.seq === 0) {
-      if (job.stored.seq === 0) this.#decline(entry.stored.task);
+      if (job.courier && job.hold === undefined) this.#services.standby.abandoned(job.work);
+      else if (job.stored.seq === 0) this.#decline(entry.stored.task);
       else if (done && job.courier) this.#services.standby.settled(job.messageId);
     } else if (done) this.#queues.acknowledge(entry);
     else if (!isRunning(job.stored.task.state)) this.#queues.release(entry);
@@ -203,7 +206,7 @@ export class TaskWorker implements TaskHost {
   }
 
   #checkHeld(now: number): boolean {
-    this.#leases.flush();
+    this.leases.flush();
     const pausedToo = now - this.#pausedCheckedAt > PAUSED_CHECK_EVERY;
     if (pausedToo) this.#pausedCheckedAt = now;
     for (const job of this.#jobs.values()) {
@@ -214,9 +217,15 @@ export class TaskWorker implements TaskHost {
     return this.#jobs.size > 0;
   }
 
+  /** A job could start during the read. One that is handed back does not, and its write shows what became of it. */
+  #onChanged(job: TaskJob | undefined): void {
+    if (job?.startedAt === 0) this.#parts.executor.abort(job, handedBack());
+    else if (job) this.#check(job);
+  }
+
   /** Notices a cancel or a takeover whose notice did not arrive, and a cancelled ancestor. */
-  #check(job: TaskJob | undefined): void {
-    if (!job || job.endedAt !== undefined || !this.#context.broker.connected) return;
+  #check(job: TaskJob): void {
+    if (job.endedAt !== undefined || !this.#context.broker.connected) return;
     const { store } = this.#context;
     Promise.all([store.read(job.messageId), cancelledAncestor(this.#context, job.work)])
       .then(async ([stored, cancel]) => {

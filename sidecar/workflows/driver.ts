@@ -32,6 +32,8 @@ export class Driver {
   readonly #queues = new Map<string, Request[]>();
   /** The advances that no chore has stored, because the step's result is not stored yet either. */
   readonly #handed = new WeakMap<Advance, HandedResult>();
+  /** The same, by the step's id. */
+  readonly #inHand = new Map<string, { record: StoredTask; result: HandedResult; advance: Advance }>();
   readonly #runs = new LRUCache<string, { run: Run }>({
     maxSize: MAX_CACHED_LENGTH,
     sizeCalculation: ({ run }) => Math.min(run.weight + run.results.size, MAX_CACHED_LENGTH / 2),
@@ -56,9 +58,11 @@ export class Driver {
   async takeResult(record: StoredTask): Promise<number | undefined> {
     const outcome = { ...outcomeOf(record.task, undefined), result: record.body };
     const advance = { ...advanceSchema.parse(record.task.on_end), outcome };
+    const id = record.task.work.message_id;
     const result: HandedResult = { write: recordWrite(record) };
     this.#handed.set(advance, result);
-    await this.advance(advance);
+    this.#inHand.set(id, { record, result, advance });
+    await this.advance(advance).finally(() => this.#inHand.delete(id));
     return result.seq;
   }
 
@@ -182,12 +186,23 @@ export class Driver {
     const reason = `Its run ${run.id} ${head.stop?.state === "failed" ? "failed" : "was cancelled"}.`;
     const cancel = async ({ id, index, of }: Unit) => {
       const stored = await context.store.read(id);
-      if (stored?.task.work.parent_id === run.id) await context.store.apply(stored, { type: "cancel", reason });
-      else
+      if (stored?.task.work.parent_id === run.id) {
+        if (!(await this.#storeResult(stored))) await context.store.apply(stored, { type: "cancel", reason });
+      } else
         await chores.plan({ chore: { v: 1, kind: "advance", run: run.id, task: { step: of.step.name, index, id } } });
     };
     for (const units = [...active]; units.length > 0; ) await Promise.all(units.splice(-CANCELS_AT_ONCE).map(cancel));
     run.stopped = head.round;
+  }
+
+  /** A step whose result waits here has finished. Were it cancelled, it would never be compensated. */
+  async #storeResult(latest: StoredTask): Promise<boolean> {
+    const { record, result, advance } = this.#inHand.get(latest.task.work.message_id) ?? {};
+    if (!result || !advance || record?.seq !== latest.seq) return false;
+    const { store } = this.#parts.context;
+    result.seq = await store.writer.commit(store.writesFor(latest, record.task, { body: record.body }));
+    if (result.seq !== undefined) this.#handed.delete(advance);
+    return result.seq !== undefined;
   }
 
   /** Less often the longer the task has taken. */

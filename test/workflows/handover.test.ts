@@ -1,8 +1,13 @@
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
+import { storageUnavailable } from "../../broker/stream-reader.js";
+import { Writer } from "../../broker/writer.js";
 import { Payload } from "../../protocol/payload.js";
+import { askKeeper } from "../../sidecar/keeper/ask.js";
 import { Sidecar } from "../../sidecar/sidecar.js";
+import { TaskWorker } from "../../sidecar/tasks/worker.js";
+import { Driver } from "../../sidecar/workflows/driver.js";
 import { cleanUp } from "../support/cleanup.js";
-import { aborted, failureOf, range, reaches, testMesh } from "../support/mesh.js";
+import { aborted, failureOf, gate, range, reaches, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 import { $ } from "./support.js";
 
@@ -28,10 +33,10 @@ async function driverOn(mesh, capability) {
     /** Runs quick steps until one is handed over. */
     warm: () =>
       until(async () => {
-        await Promise.all(range(30).map(async (name) => result(await start({ name }))));
         const probe = await start({ name: "probe" });
         await result(probe);
-        return isHanded(probe);
+        if (await isHanded(probe)) return true;
+        await Promise.all(range(25).map(async (name) => result(await start({ name }))));
       }),
   };
 }
@@ -39,18 +44,19 @@ async function driverOn(mesh, capability) {
 /** The records of each of a run's steps. */
 async function journeys({ context }, run) {
   const byId = new Map();
-  for await (const { task } of context.store.history("*")) {
+  const { task: record, seq } = await context.store.read(run);
+  for await (const { task } of context.store.history("*", record.input_seq ?? seq)) {
     if (task.work.parent_id === run) byId.set(task.work.message_id, [...(byId.get(task.work.message_id) ?? []), task]);
   }
   return [...byId.values()];
 }
 
-describe("a step that is handed over", () => {
-  let mesh;
-  beforeAll(async () => {
-    mesh = await testMesh({ lease: "1s" });
-  });
+let mesh;
+beforeAll(async () => {
+  mesh = await testMesh({ lease: "1s" });
+});
 
+describe("a step that is handed over", () => {
   test("is stored as a claim and an outcome, and can fail, ask and be cancelled like any other", async () => {
     const stops = [];
     const step = (input, ctx) => {
@@ -117,5 +123,117 @@ describe("a step that is handed over", () => {
     const heir = await spawn(2);
     expect(await (await mesh.join()).task(id).result()).toBe("last2");
     expect(heir.stdout()).toContain("start last 2");
+  });
+});
+
+describe("a handed step whose run is held up", () => {
+  /** Passes the first commit that `matches` to `instead`, with a way to make it. */
+  function intercept({ context: { store } }, matches, instead) {
+    const { commit } = Writer.prototype;
+    store.writer.commit = (writes, persistent) => {
+      const make = () => commit.call(store.writer, writes, persistent);
+      if (!writes.some(matches)) return make();
+      store.writer.commit = commit;
+      return instead(make, writes);
+    };
+  }
+
+  test("does not start after a cancel that came while its agent was blocked, and keeps no lease once ended", async () => {
+    const agent = await mesh.spawnAgent({ agentId: "blocks:t:1", capacity: 1, capabilities: { blocks: {} } });
+    const driver = await driverOn(mesh, "blocks");
+    const { runs, tasks } = driver.sidecar;
+    let tries = 0;
+    const behind = await until(async () => {
+      await driver.warm();
+      const name = `behind${++tries}`;
+      const steps = {
+        blocker: { capability: "blocks", input: { name: `blocker${tries}`, block: 300 } },
+        behind: { capability: "blocks", input: { name } },
+      };
+      const { id } = await runs.start({ steps }, Payload.NULL);
+      await agent.waitFor(`start blocker${tries} `);
+      await tasks.cancel(id);
+      const inTime = !agent.stdout().includes(`end blocker${tries} `);
+      await driver.result(await driver.start({ name: `after${tries}` }));
+      await agent.waitFor(`start after${tries} `);
+      return inTime && (await journeys(driver.sidecar, id)).every(([first]) => first.handed) && name;
+    });
+    expect(agent.starts(behind)).toBe(0);
+
+    // A lease that outlived its task would stop the heartbeats at that task's timeout.
+    const { id } = await tasks.submit("blocks", Payload.fromValue({ name: "ended" }));
+    await tasks.result(id);
+    const call = driver.sidecar.call("blocks", Payload.fromValue({ name: "call", block: 150 }));
+    await agent.waitFor("start call");
+    const answer = await askKeeper(driver.sidecar.context, { agent_id: "blocks:t:1" }, { task: id }, 10_000);
+    expect(answer.holds).toBe(false);
+    await call;
+  });
+
+  test("runs once if its claim is stored after its agent has stopped waiting for it", async () => {
+    const starts = [];
+    await mesh.join({ agentId: "late:t:1", capabilities: { late: (input) => starts.push(input.name) && input } });
+    const driver = await driverOn(mesh, "late");
+    await driver.warm();
+    const gaveUp = vi.spyOn(TaskWorker.prototype, "remove");
+    let held;
+    intercept(
+      driver.sidecar,
+      ({ standby }) => standby,
+      async (make, writes) => {
+        held = { make, run: writes[0].subject.split(".")[2], step: writes.find(({ standby }) => standby).standby.id };
+        throw storageUnavailable("no answer");
+      },
+    );
+    await until(async () =>
+      driver.start({ name: "last" }).then(
+        (id) => driver.result(id).then(() => false),
+        () => true,
+      ),
+    );
+    await until(() => gaveUp.mock.calls.some(([job]) => job.messageId === held.step));
+    gaveUp.mockRestore();
+    starts.length = 0;
+    await held.make();
+    expect(await (await mesh.join()).task(held.run).result()).toBe("last2");
+    expect(starts).toEqual(["last", "last2"]);
+  });
+
+  test("is compensated if its result reached the driver before the run stopped", async () => {
+    let hold;
+    const undone = [];
+    const book = ({ name, undo }) => {
+      if (undo) undone.push(undo);
+      return name === "held" ? hold.opened : { name };
+    };
+    await mesh.join({ agentId: "book:t:1", capabilities: { book } });
+    const driver = await driverOn(mesh, "book");
+    const { runs, tasks } = driver.sidecar;
+    const taken = vi.spyOn(Driver.prototype, "takeResult");
+    const compensate = { capability: "book", input: { undo: $("input") } };
+    const workflow = { steps: { book: { capability: "book", input: { name: "held" }, compensate } } };
+    let tries = 0;
+    await until(async () => {
+      await driver.warm();
+      hold = gate();
+      const { id } = await runs.start(workflow, Payload.fromValue(++tries));
+      const arrived = () => taken.mock.calls.some(([{ task }]) => task.work.parent_id === id);
+      let inTime;
+      intercept(
+        driver.sidecar,
+        ({ subject }) => subject === `reach.run.${id}`,
+        async (make) => {
+          hold.open("booked");
+          inTime = await until(arrived, "the result", 400).catch(() => false);
+          return make();
+        },
+      );
+      await tasks.cancel(id);
+      hold.open("booked");
+      await until(async () => (await runs.inspect(id)).phase === "ended");
+      return inTime;
+    });
+    taken.mockRestore();
+    expect(undone).toContain(tries);
   });
 });
