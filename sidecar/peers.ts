@@ -33,6 +33,8 @@ const MAX_KNOWN_SENDERS = 4096;
 export class Peers {
   /** Called with a batch that certainly reached nobody. */
   readonly bounceListeners: ((batch: number) => void)[] = [];
+  /** When a message was last read, on `performance.now()`. */
+  heardAt = 0;
 
   readonly #broker: Broker;
   readonly #address: string;
@@ -146,6 +148,7 @@ export class Peers {
   }
 
   #receive({ subject, data }: Msg): void {
+    this.heardAt = performance.now();
     const from = this.#senders.get(subject) ?? this.#meet(subject);
     decodeFrames(
       Buffer.from(data.buffer, data.byteOffset, data.length).toString(),

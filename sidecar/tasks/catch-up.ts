@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 
 /** A longer wait may mean that a handler has blocked the event loop. */
-const RECENT = 10;
+const RECENT = 25;
 
 /** A cancel can lie unread in the socket while a handler blocks. A task that was claimed meanwhile must not start first. */
 export class CatchUp {

@@ -239,7 +239,7 @@ export class TaskJob extends Job {
     // After so long a stall it may have been taken over, and the notice lost with the connection.
     const stale = this.stored.task.handed && performance.now() - this.#claimSentAt > this.context.settings.lease;
     if (stale) return this.executor.abort(this, handedBack());
-    const reading = this.#host.catchUp.since(this.#claimSentAt);
+    const reading = this.#host.catchUp.since(Math.max(this.#claimSentAt, this.context.peers.heardAt));
     if (reading) return void reading.then(() => this.#run());
     this.deadline = performance.now() + this.timeout.ms;
     this.executor.execute(this);
