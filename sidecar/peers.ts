@@ -27,12 +27,15 @@ interface Outbox {
 }
 
 const MAX_BATCH_LENGTH = 64 * 1024;
+const LINGER = { turns: 3, frames: 16 };
 const MAX_KNOWN_SENDERS = 4096;
 
 /** Frames to and from other sidecars. Those for one peer that are ready in the same turn share a NATS message. */
 export class Peers {
   /** Called with a batch that certainly reached nobody. */
   readonly bounceListeners: ((batch: number) => void)[] = [];
+  /** While more frames keep coming, wait a few turns for them. Only where no handler can make a turn long. */
+  lingers = false;
   /** When a message was last read, on `performance.now()`. */
   heardAt = 0;
 
@@ -44,7 +47,7 @@ export class Peers {
   readonly #senders = new Map<string, Sender>();
   #outboxes = new Map<string, Outbox>();
   #batches = 0;
-  #framesThisTurn = 0;
+  #gathered = 0;
   /** The last turn had one frame, so the next is not worth holding back for company. */
   #quiet = true;
   #asked = new Map<number, Asked>();
@@ -111,7 +114,7 @@ export class Peers {
     }
     outbox.text += text;
     outbox.tracked ||= tracked;
-    if (this.#framesThisTurn++ === 0) {
+    if (this.#gathered++ === 0) {
       setImmediate(this.#endTurn);
       if (this.#quiet) this.flush();
     }
@@ -124,9 +127,13 @@ export class Peers {
     for (const [to, outbox] of outboxes) this.#publish(to, outbox);
   };
 
-  readonly #endTurn = (): void => {
-    this.#quiet = this.#framesThisTurn === 1;
-    this.#framesThisTurn = 0;
+  readonly #endTurn = (turns = 0, framesBefore = 0): void => {
+    const frames = this.#gathered;
+    if (this.lingers && !this.#quiet && frames > framesBefore && frames < LINGER.frames && turns < LINGER.turns) {
+      return void setImmediate(this.#endTurn, turns + 1, frames);
+    }
+    this.#quiet = frames === 1;
+    this.#gathered = 0;
     this.flush();
   };
 

@@ -141,6 +141,7 @@ export class Standalone implements Api {
       this.#subjects = new PublicSubjects(this.#sidecar, this.calls);
       await this.#sidecar.broker.nc.flush();
     }
+    this.#sidecar.context.peers.lingers = true;
     this.#inbox = new Inbox(this.#sidecar);
     this.#current = stringifyJson(manifest);
   }

@@ -39,7 +39,8 @@ async function examine(stage) {
   const gauges = { broker: await brokerGauge(stage) };
   const watched = (name, env) => {
     gauges[name] = processGauge(stage, name);
-    return { ...env, ...gauges[name].env };
+    // Some of the work fails on purpose, with a warning each time.
+    return { ...env, ...gauges[name].env, REACH_LOG_LEVEL: "error" };
   };
   const env = await (await stage.role("mesh", { settings: SETTINGS }, watched("registry", gauges.broker.env)))("env");
   const gateway = await stage.sidecar({ env: watched("gateway", env) });
