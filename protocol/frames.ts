@@ -74,6 +74,8 @@ export const frameSchema = z.discriminatedUnion("type", [
   /** Records for the driver to store. The answer is the record's sequence, or empty if it was not stored. */
   z.object({ v, type: z.literal("step_claim"), n, task: taskSchema }),
   z.object({ v, type: z.literal("step_result"), n, task: taskSchema, after: z.number() }),
+  /** To a handed step's owner, before a cancel: store its result now, if it has one. */
+  z.object({ v, type: z.literal("step_recall"), n, id: z.string() }),
   /** To the owner of handed steps. The answer lists those that may still need a queue entry. */
   z.object({ v, type: z.literal("standby"), n, ids: z.array(z.string()) }),
   /** A commit for the receiver to store with its own. The answer is its first sequence, or `refused`. */
@@ -84,7 +86,7 @@ export const frameSchema = z.discriminatedUnion("type", [
 export type Frame = z.output<typeof frameSchema>;
 export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;
 /** The frames that get an `answer`. */
-export type QuestionFrame = FrameOf<"advance" | "step_claim" | "step_result" | "standby" | "write">;
+export type QuestionFrame = FrameOf<"advance" | "step_claim" | "step_result" | "step_recall" | "standby" | "write">;
 
 const compiledFrameSchema = z.compile(frameSchema);
 

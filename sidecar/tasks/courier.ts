@@ -16,6 +16,8 @@ export class Courier {
   readonly #context: Context;
   readonly #driver: string;
   readonly #since = performance.now();
+  #recalled = false;
+  #stopWaiting: ((seq: undefined) => void) | undefined;
 
   constructor(context: Context, driver: string) {
     this.#context = context;
@@ -24,6 +26,12 @@ export class Courier {
 
   readonly deliver = (record: StoredTask): Promise<number | undefined> | undefined =>
     record.seq === 0 ? this.#claim(record.task) : this.#complete(record);
+
+  /** Leaves the result to the driver no longer. */
+  recall(): void {
+    this.#recalled = true;
+    this.#stopWaiting?.(undefined);
+  }
 
   /** Only the driver can store the claim, because the step must not start unless the run's log says so. */
   async #claim(task: Task): Promise<number | undefined> {
@@ -47,10 +55,13 @@ export class Courier {
 
   /** Anything but a prompt, small result is worth storing at once. */
   #complete({ task, seq, body = "" }: StoredTask): Promise<number | undefined> | undefined {
-    const prompt = performance.now() - this.#since < HANDOVER_PATIENCE;
+    const prompt = !this.#recalled && performance.now() - this.#since < HANDOVER_PATIENCE;
     if (!prompt || task.state !== "completed" || body.length > MAX_RESULT) return undefined;
-    return this.#context.peers
-      .ask(this.#driver, { v: 1, type: "step_result", n: 0, task, after: seq }, body, HANDOVER_PATIENCE)
-      .then((answer) => (answer ? Number(answer) : undefined));
+    return new Promise((resolve) => {
+      this.#stopWaiting = resolve;
+      void this.#context.peers
+        .ask(this.#driver, { v: 1, type: "step_result", n: 0, task, after: seq }, body, HANDOVER_PATIENCE)
+        .then((answer) => resolve(answer ? Number(answer) : undefined));
+    });
   }
 }

@@ -143,6 +143,12 @@ export class TaskJob extends Job {
       });
   }
 
+  /** Resolves once the outcome, if there is one yet, is stored. */
+  async recall(): Promise<void> {
+    this.courier?.recall();
+    if (this.endedAt !== undefined) await this.#writes;
+  }
+
   acknowledge(): void {
     if (this.stored.task.state !== "delivered") return;
     this.#inTurn(() => this.#write({ type: "acknowledge" })).catch(() => undefined);

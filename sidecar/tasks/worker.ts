@@ -67,6 +67,10 @@ export class TaskWorker implements TaskHost {
       if (this.#takeOffer(task, input, address)) return;
       context.peers.send(address, { v: 1, type: "step_declined", id: task.work.message_id });
     });
+    context.peers.serve("step_recall", async ({ id }) => {
+      await this.#jobs.get(id)?.recall();
+      return "";
+    });
     context.peers.on("task_changed", ({ id }) => this.#onChanged(this.#jobs.get(id)));
   }
 

@@ -3,7 +3,8 @@ import { LRUCache } from "lru-cache";
 import { recordWrite, type StoredTask } from "../../broker/task-store.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
-import { isFinished, type Outcome, outcomeOf } from "../../protocol/task.js";
+import { addressOf } from "../../protocol/subjects.js";
+import { isFinished, isRunning, type Outcome, outcomeOf } from "../../protocol/task.js";
 import { type Advance, advanceSchema } from "../../protocol/workflow/log.js";
 import type { Unit } from "../../protocol/workflow/run-state.js";
 import type { Ending } from "../../protocol/workflow/turn.js";
@@ -22,6 +23,7 @@ interface Request {
 const MAX_CACHED_LENGTH = 128 * 1024 * 1024;
 const MAX_CONFLICTS = 100;
 const CANCELS_AT_ONCE = 200;
+const RECALL_PATIENCE = 100;
 const POLL = { soonest: 200, latest: 30_000 };
 
 /** Applies advances to runs: for each run one turn at a time, with all the advances in hand. */
@@ -32,8 +34,6 @@ export class Driver {
   readonly #queues = new Map<string, Request[]>();
   /** The advances that no chore has stored, because the step's result is not stored yet either. */
   readonly #handed = new WeakMap<Advance, HandedResult>();
-  /** The same, by the step's id. */
-  readonly #inHand = new Map<string, { record: StoredTask; result: HandedResult; advance: Advance }>();
   readonly #runs = new LRUCache<string, { run: Run }>({
     maxSize: MAX_CACHED_LENGTH,
     sizeCalculation: ({ run }) => Math.min(run.weight + run.results.size, MAX_CACHED_LENGTH / 2),
@@ -58,11 +58,9 @@ export class Driver {
   async takeResult(record: StoredTask): Promise<number | undefined> {
     const outcome = { ...outcomeOf(record.task, undefined), result: record.body };
     const advance = { ...advanceSchema.parse(record.task.on_end), outcome };
-    const id = record.task.work.message_id;
     const result: HandedResult = { write: recordWrite(record) };
     this.#handed.set(advance, result);
-    this.#inHand.set(id, { record, result, advance });
-    await this.advance(advance).finally(() => this.#inHand.delete(id));
+    await this.advance(advance);
     return result.seq;
   }
 
@@ -186,23 +184,22 @@ export class Driver {
     const reason = `Its run ${run.id} ${head.stop?.state === "failed" ? "failed" : "was cancelled"}.`;
     const cancel = async ({ id, index, of }: Unit) => {
       const stored = await context.store.read(id);
-      if (stored?.task.work.parent_id === run.id) {
-        if (!(await this.#storeResult(stored))) await context.store.apply(stored, { type: "cancel", reason });
-      } else
+      if (stored?.task.work.parent_id === run.id) await this.#cancel(stored, reason);
+      else
         await chores.plan({ chore: { v: 1, kind: "advance", run: run.id, task: { step: of.step.name, index, id } } });
     };
     for (const units = [...active]; units.length > 0; ) await Promise.all(units.splice(-CANCELS_AT_ONCE).map(cancel));
     run.stopped = head.round;
   }
 
-  /** A step whose result waits here has finished. Were it cancelled, it would never be compensated. */
-  async #storeResult(latest: StoredTask): Promise<boolean> {
-    const { record, result, advance } = this.#inHand.get(latest.task.work.message_id) ?? {};
-    if (!result || !advance || record?.seq !== latest.seq) return false;
-    const { store } = this.#parts.context;
-    result.seq = await store.writer.commit(store.writesFor(latest, record.task, { body: record.body }));
-    if (result.seq !== undefined) this.#handed.delete(advance);
-    return result.seq !== undefined;
+  /** A handed step may have finished, with its result waiting at a driver. Once cancelled, it is never compensated. */
+  async #cancel(stored: StoredTask, reason: string): Promise<void> {
+    const { peers, store } = this.#parts.context;
+    const { handed, owner, state, work } = stored.task;
+    if (handed && owner && isRunning(state)) {
+      await peers.ask(addressOf(owner), { v: 1, type: "step_recall", n: 0, id: work.message_id }, "", RECALL_PATIENCE);
+    }
+    await store.apply(stored, { type: "cancel", reason });
   }
 
   /** Less often the longer the task has taken. */

@@ -147,7 +147,7 @@ describe("a handed step whose run is held up", () => {
       await driver.warm();
       const name = `behind${++tries}`;
       const steps = {
-        blocker: { capability: "blocks", input: { name: `blocker${tries}`, block: 300 } },
+        blocker: { capability: "blocks", input: { name: `blocker${tries}`, block: 400 } },
         behind: { capability: "blocks", input: { name } },
       };
       const { id } = await runs.start({ steps }, Payload.NULL);
@@ -199,7 +199,7 @@ describe("a handed step whose run is held up", () => {
     expect(starts).toEqual(["last", "last2"]);
   });
 
-  test("is compensated if its result reached the driver before the run stopped", async () => {
+  test("is compensated if its run is cancelled elsewhere while its result waits at the driver", async () => {
     let hold;
     const undone = [];
     const book = ({ name, undo }) => {
@@ -207,8 +207,9 @@ describe("a handed step whose run is held up", () => {
       return name === "held" ? hold.opened : { name };
     };
     await mesh.join({ agentId: "book:t:1", capabilities: { book } });
+    const member = await mesh.join();
     const driver = await driverOn(mesh, "book");
-    const { runs, tasks } = driver.sidecar;
+    const { runs } = driver.sidecar;
     const taken = vi.spyOn(Driver.prototype, "takeResult");
     const compensate = { capability: "book", input: { undo: $("input") } };
     const workflow = { steps: { book: { capability: "book", input: { name: "held" }, compensate } } };
@@ -218,20 +219,18 @@ describe("a handed step whose run is held up", () => {
       hold = gate();
       const { id } = await runs.start(workflow, Payload.fromValue(++tries));
       const arrived = () => taken.mock.calls.some(([{ task }]) => task.work.parent_id === id);
-      let inTime;
+      const cancelled = gate();
       intercept(
         driver.sidecar,
         ({ subject }) => subject === `reach.run.${id}`,
-        async (make) => {
-          hold.open("booked");
-          inTime = await until(arrived, "the result", 400).catch(() => false);
-          return make();
-        },
+        (make) => cancelled.opened.then(make),
       );
-      await tasks.cancel(id);
       hold.open("booked");
+      const inTime = await until(arrived, "the result", 400).catch(() => false);
+      await member.task(id).cancel();
+      cancelled.open();
       await until(async () => (await runs.inspect(id)).phase === "ended");
-      return inTime;
+      return inTime && (await runs.inspect(id)).state === "cancelled";
     });
     taken.mockRestore();
     expect(undone).toContain(tries);
