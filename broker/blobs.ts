@@ -1,5 +1,6 @@
 import type { ObjectInfo, ObjectStore } from "@nats-io/obj";
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { ReachError } from "../protocol/errors.js";
 import { isBlob, Payload } from "../protocol/payload.js";
 import type { Broker } from "./connection.js";
@@ -10,6 +11,10 @@ import { patiently, readMessage, readPages } from "./stream-reader.js";
 const TASK_OWNER = "task.";
 
 const chunksOf = ({ nuid }: Pick<ObjectInfo, "nuid">): string => `$O.${BLOB_BUCKET}.C.${nuid}`;
+const metaOf = (encodedName: string): string => `$O.${BLOB_BUCKET}.M.${encodedName}`;
+
+const metaSchema = z.object({ name: z.string(), nuid: z.string() });
+type Listed = z.output<typeof metaSchema> & { storedAt: number };
 
 /** Packs a payload into one line of a frame or record: the payload itself or, if it is large, `@<object name>`. */
 export class Blobs {
@@ -50,15 +55,24 @@ export class Blobs {
     if (!info) return false;
     const { streams } = this.#broker.jsm;
     await streams.purge(BLOB_STREAM, { filter: chunksOf(info) });
-    await streams.purge(BLOB_STREAM, { filter: `$O.${BLOB_BUCKET}.M.${Base64UrlPaddedCodec.encode(name)}` });
+    await streams.purge(BLOB_STREAM, { filter: metaOf(Base64UrlPaddedCodec.encode(name)) });
     return true;
+  }
+
+  /** The store's own `list` stalls for 30 s if an object is removed meanwhile, and its times are the uploaders'. */
+  async list(): Promise<Listed[]> {
+    const objects: Listed[] = [];
+    for await (const page of readPages(this.#broker, BLOB_STREAM, metaOf("*"), 0)) {
+      for (const meta of page) objects.push({ ...metaSchema.parse(meta.json()), storedAt: meta.time.getTime() });
+    }
+    return objects;
   }
 
   /** An upload whose process died has chunks and no name, so no listing shows it. */
   async removeUnfinished(before: number): Promise<number> {
     const { streams } = this.#broker.jsm;
     const { state } = await streams.info(BLOB_STREAM, { subjects_filter: chunksOf({ nuid: "*" }) });
-    const named = new Set((await (await this.store()).list()).map(chunksOf));
+    const named = new Set((await this.list()).map(chunksOf));
     let removed = 0;
     for (const filter of Object.keys(state.subjects ?? {})) {
       const last = named.has(filter)

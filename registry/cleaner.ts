@@ -129,9 +129,8 @@ async function removeOrphanedBlobs(
   const blobs = new Blobs(broker);
   const abandonedBefore = Math.max(cutoff, clock.now() - 86_400_000);
   let removed = await blobs.removeUnfinished(abandonedBefore);
-  for (const { name, mtime } of await (await blobs.store()).list()) {
+  for (const { name, storedAt } of await blobs.list()) {
     const [owner, id = ""] = name.split(".");
-    const storedAt = Date.parse(mtime);
     // A call's objects are normally removed by its caller. These are left from one that died.
     const orphaned =
       owner === "task"

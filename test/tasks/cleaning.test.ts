@@ -13,7 +13,7 @@ test("finished tasks and their large payloads go after the retention, and unfini
   await (await mesh.join({ agentId: "gone:t:1", capabilities: { gone: () => {} } })).close();
   const operator = await Sidecar.start({ location: { dir: mesh.broker.dir } });
   cleanUp(() => operator.close());
-  const objects = async () => (await (await operator.context.blobs.store()).list()).length;
+  const objects = async () => (await operator.context.blobs.list()).length;
   const isGone = async (task) => (await failureOf(task.status())).code === "NOT_FOUND";
 
   await operator.broker.js.publish("$O.REACH_BLOBS.C.unfinished", "an upload whose process died");
