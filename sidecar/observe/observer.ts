@@ -88,7 +88,8 @@ export class Observer {
   #taskChanged({ task }: StoredTask, previous: Task | undefined): void {
     const { work, state, error, kind = "task" } = task;
     if (!previous) this.spans.end(work, error?.code);
-    if (task.event === "claim" && previous && isRunning(state)) {
+    const claims = task.event === "claim" || (task.event === "submit" && task.handed);
+    if (claims && previous && isRunning(state)) {
       this.meter.waited(work.priority, Math.max(0, task.updated_at - previous.updated_at));
     }
     if (state === "pending" && (task.event === "fail" || task.event === "retry")) {

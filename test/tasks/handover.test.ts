@@ -1,4 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
+import { observerOf, sampleOf } from "../observe/support.js";
 import { failureOf, gate, range, testMesh } from "../support/mesh.js";
 import { until } from "../support/until.js";
 
@@ -38,6 +39,16 @@ test("a quick task skips the queue, and is stored with its input, key and outcom
   expect((await other.submit("quick", { name: "keyed" }, { idempotencyKey: "k" })).duplicate).toBe(true);
   expect((await failureOf((await handOver(caller, "quick", { name: "bad" })).result())).code).toBe("AGENT_ERROR");
   expect(runs.filter((name) => name === "keyed" || name === "bad")).toEqual(["keyed", "bad"]);
+});
+
+test("a handed task counts in the wait metric like a queued one", async () => {
+  const [caller, { insights }] = await Promise.all([mesh.join(), observerOf(mesh)]);
+  await mesh.join({ agentId: "metered:t:1", capabilities: { metered: () => 1 } });
+  await handOver(caller, "metered", {});
+  const waits = () => sampleOf(insights.metrics(), "reach_queue_wait_seconds_count", { priority: 7 });
+  await Promise.all(range(10).map(async () => (await caller.submit("metered", {}, { priority: 7 })).result()));
+  await until(() => waits() >= 10);
+  expect(waits()).toBe(10);
 });
 
 test("handed tasks that find the agent busy join the queue, and keep their priority", async () => {
