@@ -47,6 +47,7 @@ export class Membership {
     for (const { constraints } of card.capabilities) constraints.forEach(checkConstraint);
     if (starting) checkOffers(card, store.catalog);
     this.heartbeat(sender);
+    const wasListed = this.#cardOf(sender) !== undefined;
     await store.update((catalog) => {
       const current = catalog.get("agent", id);
       const archived = catalog.get("archive", id);
@@ -56,7 +57,7 @@ export class Membership {
       const known = [...new Set(tags)].map((name) => entryOf("known", { v: 1, name }));
       return [entryOf("agent", card), ...known, { kind: "archive", name: id }];
     });
-    if (starting) log.info({ agent_id: id, version: card.version }, "An agent joined");
+    if (!wasListed && this.#cardOf(sender)) log.info({ agent_id: id, version: card.version }, "An agent joined");
   }
 
   async leave(sender: Member): Promise<void> {

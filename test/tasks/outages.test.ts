@@ -9,8 +9,8 @@ describe.concurrent("an outage", () => {
     expect,
   }) => {
     const mesh = await testMesh({ heartbeat: "500ms", unhealthy_after: "3s" }, { registry: false });
-    const registry = launchCli(["registry"], { env: { ...mesh.broker.env, REACH_LOG_LEVEL: "info" } });
     await mesh.join({ agentId: "steady:t:1", capabilities: { steady: () => 1 } });
+    const registry = launchCli(["registry"], { env: { ...mesh.broker.env, REACH_LOG_LEVEL: "info" } });
     await registry.waitFor("steady:t:1");
     const caller = await mesh.join();
     const answers = { call: [], task: [] };
