@@ -28,15 +28,29 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
+/** These mock a module or register a global tracer. The rest share processes, and so load the source once in each. */
+const ISOLATED = ["test/http/client.test.ts", "test/observe/spans.test.ts"];
+
+export const common = {
+  exclude: ["**/node_modules/**"],
+  setupFiles: ["test/support/after-file.ts"],
+  testTimeout: 60_000,
+  hookTimeout: 60_000,
+  env: { REACH_LOG_LEVEL: process.env.REACH_LOG_LEVEL ?? "silent" },
+};
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: ["**/node_modules/**"],
+    ...common,
+    projects: [
+      {
+        extends: true,
+        test: { name: "shared", include: ["test/**/*.test.ts"], exclude: ISOLATED, isolate: false },
+      },
+      { extends: true, test: { name: "isolated", include: ISOLATED } },
+    ],
     // Most tests wait on other processes, so more workers than cores pays.
     maxWorkers: 4,
     sequence: { sequencer: SlowFirst },
-    testTimeout: 60_000,
-    hookTimeout: 60_000,
-    env: { REACH_LOG_LEVEL: process.env.REACH_LOG_LEVEL ?? "silent" },
   },
 });

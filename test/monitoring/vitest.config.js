@@ -1,4 +1,4 @@
-import base from "../../vitest.config.js";
+import { common } from "../../vitest.config.js";
 
 // Apart from `npm test`, because it needs Prometheus. `.ci/check-monitoring` installs that and runs this.
-export default { test: { ...base.test, include: ["test/monitoring/*.check.ts"], testTimeout: 240_000 } };
+export default { test: { ...common, include: ["test/monitoring/*.check.ts"], testTimeout: 240_000 } };

@@ -1,13 +1,13 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, onTestFinished, TestRunner } from "vitest";
+import { onTestFinished, TestRunner } from "vitest";
 
 const afterFile: (() => unknown)[] = [];
 
-afterAll(async () => {
+export async function cleanUpFile(): Promise<void> {
   for (const step of afterFile.splice(0).reverse()) await step();
-});
+}
 
 /** Runs `step` after the current test, or after the file if no single test is running. The last one added runs first. */
 export function cleanUp(step: () => unknown): void {
