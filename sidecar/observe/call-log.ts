@@ -70,6 +70,7 @@ export class CallLog {
   readonly #open = new Set<CallNote | Job>();
   readonly #ticker = new Ticker(SHOW_OPEN_AFTER, () => this.#showOpen());
   readonly #troubles = new PerSecond(TROUBLES_PER_SECOND);
+  readonly #ended: CallEvent[] = [];
 
   constructor(host: LogHost) {
     this.#host = host;
@@ -92,7 +93,10 @@ export class CallLog {
     const ended_at = this.#host.clock.at(performance.now());
     const last = event.deliveries.at(-1);
     if (last && !last.error) Object.assign(last, { ended_at, error: error && brief(error) });
-    this.#publish({ ...event, ended_at, error: error && brief(error), usage });
+    const ended = { ...event, ended_at, error: error && brief(error), usage };
+    // A result goes to the caller first, to spare it a write to the socket. A failure may end the caller's process.
+    if (error) this.#publish(ended);
+    else if (this.#ended.push(ended) === 1) setImmediate(() => this.#publishEnded());
   }
 
   ran(job: Job, error: ReachError | undefined): void {
@@ -104,6 +108,11 @@ export class CallLog {
 
   close(): void {
     this.#ticker.stop();
+    this.#publishEnded();
+  }
+
+  #publishEnded(): void {
+    for (const event of this.#ended.splice(0)) this.#publish(event);
   }
 
   #showOpen(): boolean {
