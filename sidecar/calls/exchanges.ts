@@ -8,6 +8,7 @@ import { askKeeper } from "../keeper/ask.js";
 import type { Sender } from "../peers.js";
 import { Ticker } from "../ticker.js";
 import { young } from "../young.js";
+import { Stagger } from "./stagger.js";
 
 /** How one try at one agent ended: a packed result or an error. `load` is there if the agent answered. */
 export interface Reply {
@@ -61,12 +62,14 @@ export class Exchanges {
   readonly #unconfirmed = new Map<string, number[]>();
   readonly #askingKeepers = new Set<string>();
   readonly #ticker = new Ticker(20, (now) => this.#tick(now));
+  readonly #stagger: Stagger;
   #count = 0;
   #closedWith: ReachError | undefined;
 
   constructor(context: Context) {
     this.#context = context;
     const { peers } = context;
+    this.#stagger = new Stagger(peers);
     peers.on("task_result", (frame, body, from) => this.#onReply(frame, body, from));
     peers.on("error", (frame, _, from) => this.#onReply(frame, ReachError.fromInfo(frame.error), from));
     peers.on("ack", ({ n }, _, from) => this.#heard(n, from));
@@ -117,8 +120,10 @@ export class Exchanges {
   #onReply(frame: FrameOf<"task_result" | "error">, outcome: string | ReachError, from: Sender): void {
     const exchange = this.#open.get(frame.n);
     if (exchange?.address !== from.address || exchange.chunks < (frame.chunks ?? 0)) return;
+    const reply = { outcome, load: frame.load, waited: frame.waited_ms, usage: frame.usage };
+    if (this.#stagger.admits(this.#open.size)) exchange.resolve(reply);
+    else this.#stagger.hold(() => exchange.resolve(reply));
     this.#open.delete(frame.n);
-    exchange.resolve({ outcome, load: frame.load, waited: frame.waited_ms, usage: frame.usage });
     // An answer to a query may be a tombstone, which must stay in case the original is still on its way.
     if (exchange.queryBatch !== 0 && typeof outcome !== "string" && outcome.notStarted) return;
     const unconfirmed = this.#unconfirmed.get(from.address);
