@@ -71,9 +71,17 @@ export class Executor {
   /** Whether a job that comes after `others` would wait for a slot no longer than a write takes. */
   clearsSoon(others: number): boolean {
     if (this.#rate || this.#soloists > 0) return false;
-    if (this.#free(false) <= 0 && performance.now() - this.#lastEndedAt > QUICK_RUN) return false;
+    if (this.#free(false) <= 0 && this.#isHeldUp) return false;
     const rounds = (this.load + others) / this.#spec.capacity;
     return rounds < MAX_AHEAD_PER_SLOT && rounds * this.#meanRunMs < QUICK_RUN;
+  }
+
+  /** The mean knows nothing of a handler that has yet to end. A slot that waits for its claim is not held up. */
+  get #isHeldUp(): boolean {
+    const recently = performance.now() - QUICK_RUN;
+    if (this.#lastEndedAt >= recently) return false;
+    for (const { phase, startedAt } of this.#slots) if (phase === "running" && startedAt < recently) return true;
+    return false;
   }
 
   get load(): number {

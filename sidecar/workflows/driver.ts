@@ -4,7 +4,7 @@ import { recordWrite, type StoredTask } from "../../broker/task-store.js";
 import { ReachError } from "../../protocol/errors.js";
 import { digest } from "../../protocol/names.js";
 import { addressOf } from "../../protocol/subjects.js";
-import { isFinished, isRunning, type Outcome, outcomeOf } from "../../protocol/task.js";
+import { isFinished, isRunning, outcomeOf } from "../../protocol/task.js";
 import { type Advance, advanceSchema } from "../../protocol/workflow/log.js";
 import type { Unit } from "../../protocol/workflow/run-state.js";
 import type { Ending } from "../../protocol/workflow/turn.js";
@@ -127,7 +127,7 @@ export class Driver {
             this.#stopSteps(run),
             ...unfinished.map(([advance, task]) => this.#lookLater(advance, task)),
           ]);
-          for (const advance of advances) if (advance.outcome && !left.has(advance)) this.#learn(advance.outcome);
+          for (const advance of advances) if (!left.has(advance)) this.#learn(advance);
           return left;
         }
         if (changed) conflicts++;
@@ -211,9 +211,11 @@ export class Driver {
   }
 
   /** Routing learns from steps as it does from the tasks that this sidecar submits. */
-  #learn(outcome: Outcome): void {
+  #learn(advance: Advance): void {
+    const { outcome } = advance;
+    if (!outcome) return;
     const { pool, agent, capability, run_ms, state } = outcome;
-    this.#committer.handover.learn(outcome);
+    this.#committer.handover.learn(outcome, this.#handed.has(advance));
     const { directory, router } = this.#parts.context;
     if (pool) this.#parts.services.backlog.adjust(pool, -1);
     const card = agent === undefined ? undefined : directory.card(agent);

@@ -55,8 +55,9 @@ export class StepHandover {
     });
   }
 
-  learn({ pool, run_ms }: Outcome): void {
-    if (pool && run_ms !== undefined) this.#pools.learn(pool, run_ms < WORTH_AN_OFFER);
+  /** An agent that took an offer has said that it is quick, however slow the writes were. */
+  learn({ pool, run_ms }: Outcome, handed: boolean): void {
+    if (pool && run_ms !== undefined) this.#pools.learn(pool, handed || run_ms < WORTH_AN_OFFER);
   }
 
   /** Undefined, at once or in the end, if the step must be queued. */

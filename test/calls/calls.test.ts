@@ -200,3 +200,19 @@ test("a call that was interrupted and then turned away is not said to be unstart
   await first.close({ grace: 0 });
   expect((await call).notStarted).toBe(false);
 });
+
+test("a burst of replies reaches its callers over two turns, each with its own result", async () => {
+  const [hold, arrived] = [gate(), []];
+  const burst = (n) => arrived.push(n) && hold.opened.then(() => n);
+  await mesh.join({ agentId: "burst:t:1", capacity: 64, capabilities: { burst } });
+  const results = [];
+  let afterOneTurn;
+  const calls = range(64).map(async (n) => {
+    if (results.push([n, await caller.call("burst", n)]) === 1) process.nextTick(() => (afterOneTurn = results.length));
+  });
+  await until(() => arrived.length === 64);
+  hold.open();
+  await Promise.all(calls);
+  expect(afterOneTurn).toBeLessThanOrEqual(33);
+  expect(results.sort(([a], [b]) => a - b)).toEqual(range(64).map((n) => [n, n]));
+});
