@@ -10,4 +10,5 @@ export default {
   floor: 2,
   goal: 1.5,
   contenders: { "among 5,000 cards": among(5000), "among 50 cards": among(50) },
+  references: { "among 500 cards": among(500) },
 };
